@@ -1,0 +1,31 @@
+"""Small, accurate spiking classifiers that grow their own structure."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hybridsnn.errors import InputError, ModelFileError
+    from hybridsnn.estimators import HybridSNNClassifier, load
+    from hybridsnn.growth.soft import SoftBoosting
+
+__version__ = "0.1.0"
+__all__ = ["HybridSNNClassifier", "InputError", "ModelFileError", "SoftBoosting", "load"]
+
+# Names resolve on first use, so that `hybridsnn --help` imports neither Numba nor scikit-learn.
+_HOMES = {
+    "HybridSNNClassifier": "estimators",
+    "InputError": "errors",
+    "ModelFileError": "errors",
+    "SoftBoosting": "growth.soft",
+    "load": "estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hybridsnn' has no attribute {name!r}")
+    return getattr(import_module(f"hybridsnn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

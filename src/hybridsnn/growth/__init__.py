@@ -1,0 +1,1 @@
+"""Growing a tree: pools of candidates, sample weights, votes, exits and when to stop."""

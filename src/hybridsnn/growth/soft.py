@@ -1,0 +1,93 @@
+"""The default boosting rule: calibrated soft votes, and nodes that must pay for their cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, takewhile
+
+import numpy as np
+
+from hybridsnn.arrays import F64, softmax
+from hybridsnn.errors import check_number
+from hybridsnn.growth.calibration import fit_factors
+from hybridsnn.growth.exits import choose_exits
+from hybridsnn.growth.sources import Rows
+from hybridsnn.growth.state import Boosting, Grown, Job, Round
+from hybridsnn.tree import Node
+from hybridsnn.units.base import Network
+
+_LEAST_GAIN = 0.01
+_CHEAP_EFFORT = 1.0  # after one refusal, a round that took less than this gets a second chance
+
+
+@dataclass
+class SoftBoosting(Boosting, name="soft"):
+    """Minimises ln(validation log loss) + ops_price * ln(operations per decision).
+
+    Parameters
+    ----------
+    focus : float
+        The share of the sample weight that goes to the rows which the tree still doubts. The rest
+        is spread evenly, so 0 turns reweighting off.
+    ops_price : float
+        At 0.1, a node that doubles the operations must cut the log loss by 7%.
+    """
+
+    focus: float = 0.8
+    ops_price: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_number("focus", self.focus, at_most=1, also=[0])
+        check_number("ops_price", self.ops_price, also=[0])
+
+    def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
+        rows = job.validation
+        outcome = grown.feed(rows, parent).evaluate(network, count=True)
+        outcomes = (*grown.outcomes, outcome)
+        if grown.nodes:
+            so_far = _staged_logits(grown.nodes, [o.scores for o in grown.outcomes])[-1]
+            kept, added = fit_factors([so_far, outcome.scores], rows).tolist()
+            scale = kept * grown.nodes[-1].scale
+        else:
+            (scale,) = (added,) = fit_factors([outcome.scores], rows).tolist()
+        nodes = (*grown.nodes, Node(network, parent, weight=added / scale, scale=scale))
+        exits = choose_exits(
+            _staged_logits(nodes, [o.scores for o in outcomes]),
+            [o.ops for o in outcomes],
+            rows,
+            enabled=job.early_exit,
+            max_ops=job.max_ops,
+        )
+        nodes = tuple(
+            replace(node, exit_margin=margin / node.scale, reach=reach, ops=ops)
+            for node, margin, reach, ops in zip(
+                nodes, exits.margins, exits.reach, exits.node_ops, strict=True
+            )
+        )
+        # A loss that the sample is too small to tell from zero is not worth lowering.
+        loss = exits.log_loss + 1 / len(rows)
+        objective = math.log(loss) + self.ops_price * math.log1p(exits.ops)
+        usable = exits.within_budget and exits.reach[-1] > 0
+        return Grown(nodes, outcomes, objective if usable else math.inf, exits.accuracy, exits.ops)
+
+    def admits(self, grown: Grown, proposal: Grown) -> bool:
+        return proposal.objective < grown.objective - _LEAST_GAIN
+
+    def reweigh(self, rows: Rows, grown: Grown, totals: F64) -> F64:
+        right = softmax(grown.nodes[-1].scale * totals, axis=0)[rows.labels, np.arange(len(rows))]
+        # For a row that is right this is AdaBoost's exp(-margin / 2), but it never passes 1, so a
+        # wrong label cannot take over.
+        doubt = rows.weights * np.sqrt(1 - right + 1e-12)
+        weights: F64 = (1 - self.focus) * rows.weights + self.focus * doubt / doubt.mean()
+        return weights
+
+    def is_done(self, history: Sequence[Round]) -> bool:
+        refused = list(takewhile(lambda past: not past.accepted, reversed(history)))
+        return len(refused) > 1 or any(past.effort > _CHEAP_EFFORT for past in refused)
+
+
+def _staged_logits(nodes: Sequence[Node], scores: Sequence[F64]) -> list[F64]:
+    totals = accumulate(node.weight * own for node, own in zip(nodes, scores, strict=True))
+    return [node.scale * total for node, total in zip(nodes, totals, strict=True)]

@@ -1,0 +1,97 @@
+"""Labelled rows, and the spikes that they give at any point of the tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.encoders.base import Augmentation, Code
+from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.threads import chunk_rows, for_each_chunk
+from hybridsnn.units.base import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some of the user's rows. `prepared` holds them all, so that no subset copies the data."""
+
+    code: Code
+    prepared: Array
+    indices: I64
+    labels: I64
+    weights: F64  # the user's, with mean 1
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def accuracy(self, scores: F64) -> float:
+        """Return the weighted share of rows whose label leads in `scores` (classes, rows)."""
+        return float(((scores.argmax(axis=0) == self.labels) * self.weights).mean())
+
+    def sample(self, most: int, rng: np.random.Generator) -> Rows:
+        """Return at most `most` rows, picked at random."""
+        kept = np.sort(rng.choice(len(self), min(most, len(self)), replace=False))
+        weights = self.weights[kept] / self.weights[kept].mean()
+        return replace(self, indices=self.indices[kept], labels=self.labels[kept], weights=weights)
+
+
+class Outcome(NamedTuple):
+    """What a network did on each of some rows."""
+
+    scores: F64  # (classes, rows): sums over classes are much quicker this way round
+    ops: F64  # empty unless counted
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """Rows passed through the encoder and then a line of networks. It is a `Source`."""
+
+    rows: Rows
+    networks: tuple[Network, ...] = ()
+    augmentation: Augmentation | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def layout(self) -> Layout:
+        return self.read(np.zeros(1, np.int64)).layout
+
+    @property
+    def effort(self) -> float:
+        n_values = self.rows.prepared[0].size
+        per_value = 0.2 if self.rows.prepared.ndim > 2 else 5.0
+        nanoseconds = n_values * (per_value + 0.5 * (self.augmentation is not None))
+        for network in self.networks:
+            nanoseconds += 500 + 1.1 * network.worst_case.neuron_updates
+        return 1e-9 * float(nanoseconds)
+
+    def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
+        prepared = self.rows.prepared.take(self.rows.indices[rows], axis=0)
+        if rng is not None and self.augmentation is not None:
+            prepared = self.augmentation(prepared, rng)
+        spikes = self.rows.code.encode(prepared)
+        for network in self.networks:
+            spikes = network.run(spikes).spikes
+        return spikes
+
+    def evaluate(self, network: Network, n_jobs: int | None = 1, count: bool = False) -> Outcome:
+        """Run a network on every row, without augmentation."""
+        scores = np.empty((self.rows.n_classes, len(self)))
+        ops = np.empty(len(self) if count else 0)
+
+        def run_chunk(chunk: slice) -> None:
+            spikes = self.read(np.arange(chunk.start, chunk.stop))
+            response = network.run(spikes)
+            scores[:, chunk] = response.scores.T
+            if count:
+                ops[chunk] = network.count(spikes, response).ops
+
+        for_each_chunk(run_chunk, len(self), chunk_rows(self.rows.code.layout.n_channels), n_jobs)
+        if not np.isfinite(scores).all():
+            raise FloatingPointError(f"Training diverged: {network} gave non-finite scores.")
+        return Outcome(scores, ops)

@@ -1,0 +1,119 @@
+"""The frozen model: everything from raw input to label. It works without scikit-learn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hybridsnn.arrays import F64, I32, I64, Array, softmax
+from hybridsnn.cost import Cost, Counts
+from hybridsnn.encoders.base import Code
+from hybridsnn.errors import InputError
+from hybridsnn.inputs import check_values
+from hybridsnn.threads import chunk_rows, for_each_chunk
+from hybridsnn.tree import Tree
+
+_BYTES_PER_NODE = 16  # parent, vote, scale and exit margin
+
+
+class Trace(NamedTuple):
+    """What one run of the tree found for each row."""
+
+    totals: F64  # (rows, classes): the summed votes
+    exits: I32  # the last node that ran
+    counts: Counts | None  # the work done, if it was counted
+    stages: I32 | None  # (nodes, rows): the leading class after each node, if it was kept
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """An encoder, a tree and the class labels. It has no state, so threads can share it."""
+
+    code: Code
+    tree: Tree
+    classes: Array
+    input_kind: str
+    validation_accuracy: float | None = None
+    feature_names: tuple[str, ...] | None = None
+
+    @cached_property
+    def _chunk(self) -> int:
+        return chunk_rows(self.code.layout.n_channels)
+
+    def trace(
+        self, X: Array, n_jobs: int | None = None, *, count: bool = False, staged: bool = False
+    ) -> Trace:
+        """Check the rows, then encode them and run the tree, a chunk at a time."""
+        code = self.code
+        if X.shape[1:] != code.input_shape:
+            wanted = ", ".join(map(str, ("rows", *code.input_shape)))
+            raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
+        code.check_range(X, *check_values(X))
+        totals = np.zeros((len(X), len(self.classes)))
+        exits = np.empty(len(X), np.int32)
+        counts = Counts(*np.zeros((len(Counts._fields), len(X)))) if count else None
+        stages = np.empty((len(self.tree.nodes), len(X)), np.int32) if staged else None
+
+        def run_chunk(chunk: slice) -> None:
+            def observe(node: int, rows: I64, work: Counts) -> None:
+                _add(counts, chunk.start + rows, work)
+                if stages is not None:
+                    stages[node:, chunk] = totals[chunk].argmax(axis=1)
+
+            spikes = code.encode(code.prepare(X[chunk]))
+            if count:
+                _add(counts, chunk, code.count(spikes))
+            self.tree.run(spikes, totals[chunk], exits[chunk], observe if count or staged else None)
+
+        for_each_chunk(run_chunk, len(X), self._chunk, n_jobs)
+        return Trace(totals, exits, counts, stages)
+
+    def labels(self, trace: Trace) -> Array:
+        """Return each row's class. A tie goes to the class that sorts first."""
+        labels: Array = self.classes[trace.totals.argmax(1)]
+        return labels
+
+    def staged_labels(self, trace: Trace) -> Iterator[Array]:
+        """Yield the labels as they stand after each node, from a staged trace."""
+        if trace.stages is None:
+            raise ValueError("The trace was made without staged=True.")
+        return (self.classes[stage] for stage in trace.stages)
+
+    def probabilities(self, trace: Trace) -> F64:
+        """Return (rows, classes), calibrated for the node at which each row ended."""
+        scales = np.array([node.scale for node in self.tree.nodes])
+        return softmax(trace.totals * scales[trace.exits, np.newaxis])
+
+    def cost(self, trace: Trace) -> Cost:
+        """Return the mean work of a counted trace, with the model's size."""
+        if trace.counts is None:
+            raise ValueError("The trace was made without count=True.")
+        means = Counts(*(math.fsum(column) / len(column) for column in trace.counts))
+        return Cost(*means, self.worst_case, self.parameters, self.bytes)
+
+    @property
+    def worst_case(self) -> Counts:
+        """The most work that any row can take."""
+        parts = [self.code.worst_case, *(node.network.worst_case for node in self.tree.nodes)]
+        return Counts(*(int(sum(column)) for column in zip(*parts, strict=True)))
+
+    @property
+    def parameters(self) -> int:
+        """The number of non-zero weights."""
+        return sum(node.network.parameters for node in self.tree.nodes)
+
+    @property
+    def bytes(self) -> int:
+        """The size of the stored arrays."""
+        return self.code.bytes + sum(n.network.bytes + _BYTES_PER_NODE for n in self.tree.nodes)
+
+
+def _add(counts: Counts | None, rows: I64 | slice, work: Counts) -> None:
+    if counts is not None:
+        for column, amount in zip(counts, work, strict=True):
+            column[rows] += amount

@@ -1,0 +1,208 @@
+"""Vectors of float32 for use inside kernels.
+
+Numba's auto-vectoriser keeps a sum over spikes in memory. An explicit vector stays in registers,
+and LLVM maps it to whatever the processor has (AVX-512, AVX2, NEON). `+ - * /` work lane by lane,
+and a number in place of a vector is broadcast. Offsets count elements from the start of a
+C-ordered float32 array and are not checked.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Vector: TypeAlias = Any
+LANES = 16
+
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+
+
+class _VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"float32x{lanes}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, value, _INT(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT, lanes), None))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _vector_among(*kinds: Any) -> _VectorType | None:
+    return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a code generator that broadcasts numbers, then calls `emit(builder, *vectors)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = signature.return_type.lanes
+        vectors = [
+            value
+            if isinstance(kind, _VectorType)
+            else _broadcast(builder, context.cast(builder, value, kind, types.float32), lanes)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return generate
+
+
+def _define_operator(function: Any, emit: Callable[..., Any]) -> None:
+    type_callable(function)(lambda _: lambda left, right: _vector_among(left, right))
+    for kinds in (
+        (_VectorType, _VectorType),
+        (_VectorType, types.Number),
+        (types.Number, _VectorType),
+    ):
+        lower_builtin(function, *kinds)(_lanewise(emit))
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)
+
+
+def _typed(emit: Callable[..., Any], *kinds: Any) -> Any:
+    vector: Any = _vector_among(*kinds)
+    return vector(*kinds), _lanewise(emit)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Hide the definition's signature from the type checker: callers pass no typing context."""
+    compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(definition)
+    return compiled
+
+
+@_intrinsic
+def zeros(_: Any, lanes: Any) -> Any:
+    """Return `lanes` zeros. The count must be a constant."""
+    vector = _VectorType(lanes.literal_value)
+    return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@_intrinsic
+def length(_: Any, vector: Any) -> Any:
+    """Return the number of lanes."""
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+
+
+@_intrinsic
+def load(_: Any, array: Any, offset: Any, like: Any) -> Any:
+    """Read as many values as `like` has lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
+        return builder.load(address, align=4)
+
+    return like(array, types.intp, like), generate
+
+
+@_intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write every lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
+        builder.store(values[2], address, align=4)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@_intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, in one instruction where the processor has it."""
+
+    def emit(builder: Any, a: Any, b: Any, c: Any) -> Any:
+        return _llvm(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, c)
+
+    return _typed(emit, a, b, c)
+
+
+@_intrinsic
+def square_root(_: Any, a: Any) -> Any:
+    """Return the square root of each lane."""
+    return _typed(lambda builder, v: _llvm(builder, f"llvm.sqrt.v{a.lanes}f32", v.type, v), a)
+
+
+@_intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Return `then` in the lanes where a < b and `otherwise` in the rest, NaN included."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _typed(emit, a, b, then, otherwise)
+
+
+@_intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes, added by halves in a fixed order."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        value = values[0]
+        while (half := value.type.count // 2) > 0:
+            picks = ir.VectorType(_INT, half)
+            low = builder.shuffle_vector(value, value, picks(list(range(half))))
+            high = builder.shuffle_vector(value, value, picks(list(range(half, 2 * half))))
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, _INT(0))
+
+    return types.float32(vector), generate
+
+
+@_intrinsic
+def pack_below(
+    _: Any, source: Any, offset: Any, count: Any, limit: Any, tag: Any, kept: Any, tags: Any, at: Any
+) -> Any:
+    """Copy those of `count` (at most LANES) values that are below `limit`; return how many.
+
+    The values go to `kept[at:]`, and `tag` plus their place among the `count` to the int32 array
+    `tags[at:]`. Both need room for LANES entries, whatever the count.
+    """
+    floats, integers = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        source_, offset_, count_, limit_, tag_, kept_, tags_, at_ = values
+        places = integers(list(range(LANES)))
+        inside = builder.icmp_signed("<", places, _broadcast(builder, count_, LANES))
+        limits = _broadcast(builder, limit_, LANES)
+        address = _address(context, builder, source, source_, offset_, floats)
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        read = _llvm(builder, name, floats, address, _INT(4), inside, limits)
+        below = builder.fcmp_ordered("<", read, limits)
+        numbered = builder.add(places, _broadcast(builder, tag_, LANES))
+        for vector, suffix, kind, array in (read, "f32", kept, kept_), (numbered, "i32", tags, tags_):
+            name = f"llvm.experimental.vector.compress.v{LANES}{suffix}"
+            packed = _llvm(builder, name, vector.type, vector, below, vector.type(ir.Undefined))
+            builder.store(packed, _address(context, builder, kind, array, at_, vector.type), align=4)
+        bits = builder.zext(builder.bitcast(below, ir.IntType(LANES)), at_.type)
+        return builder.ctpop(bits)
+
+    index = types.intp
+    return index(source, index, types.int32, types.float32, types.int32, kept, tags, index), generate

@@ -1,0 +1,153 @@
+"""From checked arrays and settings to a frozen model: split, encode, audition, grow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.encoders import Augmentation, Encoder
+from hybridsnn.errors import InputError, check_choice, check_number
+from hybridsnn.growth.audition import choose_augmentation
+from hybridsnn.growth.loop import grow
+from hybridsnn.growth.plan import LEAST_OPS, Planner
+from hybridsnn.growth.soft import SoftBoosting
+from hybridsnn.growth.sources import Rows
+from hybridsnn.growth.split import split_rows, validation_size
+from hybridsnn.growth.state import Boosting, Job, Round
+from hybridsnn.inputs import INPUT_KINDS, check_values, choose_kind
+from hybridsnn.jit import clock
+from hybridsnn.model import Model
+from hybridsnn.progress import Progress
+from hybridsnn.registry import SETTINGS, Settings
+from hybridsnn.threads import count_workers
+from hybridsnn.tree import Tree
+from hybridsnn.units import FirstSpike, Unit
+
+S = TypeVar("S", bound=Settings)
+MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parameters of `HybridSNNClassifier`, checked."""
+
+    unit: Any
+    encoder: Any
+    input_kind: str
+    max_rounds: int | None
+    max_time: float | None
+    max_ops: float | None
+    topology: str
+    early_exit: bool
+    boosting: Any
+    pool_size: int | None
+    augment: bool | str
+    validation_fraction: float | str
+    n_jobs: int | None
+    random_state: Any
+    verbose: int | str
+
+    def __post_init__(self) -> None:
+        for name, kind in ("unit", Unit), ("encoder", Encoder), ("boosting", Boosting):
+            _resolve(name, getattr(self, name), kind)
+        check_choice("input_kind", self.input_kind, ("auto", *INPUT_KINDS))
+        check_number("max_rounds", self.max_rounds, whole=True, also=[None])
+        check_number("max_time", self.max_time, also=[None])
+        check_number("max_ops", self.max_ops, also=[None])
+        check_choice("topology", self.topology, ("tree", "flat"))
+        check_choice("early_exit", self.early_exit, (True, False))
+        check_number("pool_size", self.pool_size, whole=True, also=[None])
+        check_choice("augment", self.augment, ("auto", True, False))
+        check_number("validation_fraction", self.validation_fraction, at_most=0.9, also=["auto", 0])
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, int | np.integer) and self.n_jobs):
+            raise InputError(f"n_jobs must be None or a non-zero whole number; got {self.n_jobs!r}.")
+        check_number("verbose", self.verbose, whole=True, also=["auto", 0, True])
+
+
+def _resolve(name: str, value: Any, kind: type[S]) -> S | None:
+    """Return the settings for a registered name, a class or an instance; None for "auto"."""
+    named = {key: cls for key, cls in SETTINGS.items() if issubclass(cls, kind)}
+    if isinstance(value, str):
+        check_choice(name, value, ("auto", *named))
+        return None if value == "auto" else named[value]()
+    if isinstance(value, type) and issubclass(value, kind):
+        return value()
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be 'auto', a name or a {kind.__name__}; got {value!r}.")
+    return value
+
+
+class Fitted(NamedTuple):
+    """A model, and how it came to be."""
+
+    model: Model
+    history: list[Round]
+    augmentation: Augmentation | None
+
+
+def fit_model(
+    options: Options, X: Array, y: Array, weights: F64, groups: Array | None, seed: int
+) -> Fitted:
+    """Grow a model. Rows of weight 0 play no part, except that their classes are known."""
+    deadline, say = clock() + (options.max_time or math.inf), Progress(options.verbose)
+    check_values(X)
+    input_kind = choose_kind(X, options.input_kind)
+    classes, labels = np.unique(y, return_inverse=True)
+    used = np.flatnonzero(weights)
+    _check_classes(classes, labels[used])
+    size = validation_size(len(used), options.validation_fraction)
+    kept, held = split_rows(used, labels, groups, size, np.random.default_rng(seed))
+    say(
+        f"{input_kind} input of shape {X.shape[1:]}, {len(classes)} classes; "
+        f"{len(kept):,} rows for training and {len(held):,} for validation"
+    )
+
+    encoder = _resolve("encoder", options.encoder, Encoder) or SETTINGS[input_kind]()
+    assert isinstance(encoder, Encoder)
+    code = encoder.fit(X, labels, kept, seed)
+    least_ops = code.worst_case.ops + 2 * LEAST_OPS
+    if (options.max_ops or math.inf) < least_ops:
+        raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
+    prepared = code.prepare(X)
+
+    def rows(indices: I64) -> Rows:
+        shares = weights[indices] / weights[indices].max()
+        return Rows(code, prepared, indices, labels[indices], shares / shares.mean(), len(classes))
+
+    training = rows(kept)
+    job = Job(
+        training=training,
+        validation=rows(held) if len(held) else training,
+        unit=_resolve("unit", options.unit, Unit) or FirstSpike(),
+        seed=seed,
+        flat=options.topology == "flat",
+        early_exit=options.early_exit,
+        pool_size=options.pool_size,
+        max_rounds=options.max_rounds,
+        max_ops=(options.max_ops or math.inf) - code.worst_case.ops,
+        deadline=deadline,
+        n_workers=count_workers(options.n_jobs),
+    )
+    planner = Planner(job)
+    if options.augment == "auto":
+        augmentation = choose_augmentation(job, planner)
+    else:
+        augmentation = next(iter(code.augmentations()), None) if options.augment else None
+    if code.augmentations():
+        say(f"augmentation: {augmentation or 'none'}")
+    boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
+    grown, history = grow(job, boosting, planner, augmentation, say)
+    accuracy = grown.accuracy if job.can_validate else None
+    return Fitted(Model(code, Tree(grown.nodes), classes, input_kind, accuracy), history, augmentation)
+
+
+def _check_classes(classes: Array, labels: I64) -> None:
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes; the most is {MOST_CLASSES:,}.")
+    if labels.min() == labels.max():
+        (only,) = classes[labels[:1]].tolist()
+        raise InputError(f"y has only one class, {only!r}; a classifier needs two or more.")
