@@ -123,17 +123,18 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Grow the tree. Rows that share one of `groups` stay on one side of the validation split."""
+        """Grow the tree. The validation split divides none of the `groups`."""
         options = Options(**self.get_params(deep=False))
         # Checking sets attributes, so it is done on a stand-in: a failed fit keeps the old model.
         checked = type(self)()
-        X, y = validate_data(checked, X, y, **_ARRAY_CHECKS)
-        check_classification_targets(y)
-        weights = _check_weights(sample_weight, len(y))
+        rows, labels = validate_data(checked, X, y, **_ARRAY_CHECKS)
+        check_classification_targets(labels)
+        weights = _check_weights(sample_weight, len(rows))
         if groups is not None:
-            groups = _one_per_row("groups", np.asarray(groups), len(y))
+            groups = _one_per_row("groups", np.asarray(groups), len(rows))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        model, self.history_, self.augmentation_ = fit_model(options, X, y, weights, groups, seed)
+        fitted = fit_model(options, rows, labels, weights, groups, seed)
+        model, self.history_, self.augmentation_ = fitted
         names = getattr(checked, "feature_names_in_", None)
         return self._adopt(replace(model, feature_names=None if names is None else tuple(names)))
 
@@ -141,7 +142,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self.tree_, self.classes_ = model, model.tree, model.classes
         self.input_kind_, self.validation_score_ = model.input_kind, model.validation_accuracy
         self.n_features_in_ = model.code.input_shape[0]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.feature_names is not None:
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
@@ -149,7 +150,9 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
     def _trace(self, X: Any, count: bool = False, staged: bool = False) -> Trace:
         model = vars(self).get("model_")
         is_plain = type(X) is np.ndarray and X.dtype.kind in "buif"
-        if not (model and is_plain and not model.feature_names and X.shape[1:] == model.code.input_shape):
+        if not (
+            model and is_plain and not model.feature_names and X.shape[1:] == model.code.input_shape
+        ):
             check_is_fitted(self)
             if self.input_kind_ == "table":
                 X = validate_data(self, X, reset=False, **_ARRAY_CHECKS)
@@ -189,7 +192,9 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         plain = {name: _to_plain(value) for name, value in self.get_params(deep=False).items()}
         # The other two describe a run on some machine, and would make equal models' files differ.
         kept = plain.keys() - {"n_jobs", "verbose"}
-        save_model(path, self.model_, {k: v for k, v in plain.items() if k in kept and v is not ...})
+        save_model(
+            path, self.model_, {k: v for k, v in plain.items() if k in kept and v is not ...}
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,7 +208,8 @@ def load(path: PathLike) -> HybridSNNClassifier:
 
     model, parameters = load_model(path)
     estimator = HybridSNNClassifier()
-    return estimator.set_params(**{k: _from_plain(v) for k, v in parameters.items()})._adopt(model)
+    estimator.set_params(**{name: _from_plain(value) for name, value in parameters.items()})
+    return estimator._adopt(model)
 
 
 def _to_plain(value: Any) -> Any:

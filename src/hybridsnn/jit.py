@@ -27,7 +27,8 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call. Leaving out its Python wrapper saves time."""
-    return cast("Callable[P, R]", numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast("Callable[P, R]", numba.njit(**options)(function))
 
 
 class _WorkClock(event.Listener):

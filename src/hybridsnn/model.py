@@ -15,8 +15,9 @@ from hybridsnn.cost import Cost, Counts
 from hybridsnn.encoders.base import Code
 from hybridsnn.errors import InputError
 from hybridsnn.inputs import check_values
+from hybridsnn.spikes import Spikes
 from hybridsnn.threads import chunk_rows, for_each_chunk
-from hybridsnn.tree import Tree
+from hybridsnn.tree import EXIT, LEADER, Tree
 
 _BYTES_PER_NODE = 16  # parent, vote, scale and exit margin
 
@@ -25,7 +26,8 @@ class Trace(NamedTuple):
     """What one run of the tree found for each row."""
 
     totals: F64  # (rows, classes): the summed votes
-    exits: I32  # the last node that ran
+    leaders: I64  # the class with the highest total; of a tie, the one that sorts first
+    exits: I64  # the last node that ran
     counts: Counts | None  # the work done, if it was counted
     stages: I32 | None  # (nodes, rows): the leading class after each node, if it was kept
 
@@ -41,9 +43,20 @@ class Model:
     validation_accuracy: float | None = None
     feature_names: tuple[str, ...] | None = None
 
+    def check_consistent(self) -> None:
+        """Pass no rows through every node, which fails if any two parts do not fit together."""
+        layout = self.code.layout
+        no_rows = Spikes(np.empty((0, layout.n_channels), np.float32), layout)
+        sources: dict[int | None, Spikes] = {None: no_rows}
+        for index, node in enumerate(self.tree.nodes):
+            scores, sources[index] = node.network.run(sources[node.parent])
+            if scores.shape[1] != len(self.classes):
+                raise ValueError(f"Node {index} gives scores of shape {scores.shape}.")
+
     @cached_property
     def _chunk(self) -> int:
-        return chunk_rows(self.code.layout.n_channels)
+        neurons = sum(n.reach * n.network.worst_case.neuron_updates for n in self.tree.nodes)
+        return chunk_rows(max(self.code.layout.n_channels, int(neurons)))
 
     def trace(
         self, X: Array, n_jobs: int | None = None, *, count: bool = False, staged: bool = False
@@ -55,7 +68,7 @@ class Model:
             raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
         code.check_range(X, *check_values(X))
         totals = np.zeros((len(X), len(self.classes)))
-        exits = np.empty(len(X), np.int32)
+        verdicts = np.empty((len(X), 2), np.int64)
         counts = Counts(*np.zeros((len(Counts._fields), len(X)))) if count else None
         stages = np.empty((len(self.tree.nodes), len(X)), np.int32) if staged else None
 
@@ -63,20 +76,20 @@ class Model:
             def observe(node: int, rows: I64, work: Counts) -> None:
                 _add(counts, chunk.start + rows, work)
                 if stages is not None:
-                    stages[node:, chunk] = totals[chunk].argmax(axis=1)
+                    stages[node:, chunk] = verdicts[chunk, LEADER]
 
             spikes = code.encode(code.prepare(X[chunk]))
             if count:
                 _add(counts, chunk, code.count(spikes))
-            self.tree.run(spikes, totals[chunk], exits[chunk], observe if count or staged else None)
+            observer = observe if count or staged else None
+            self.tree.run(spikes, totals[chunk], verdicts[chunk], observer)
 
         for_each_chunk(run_chunk, len(X), self._chunk, n_jobs)
-        return Trace(totals, exits, counts, stages)
+        return Trace(totals, verdicts[:, LEADER], verdicts[:, EXIT], counts, stages)
 
     def labels(self, trace: Trace) -> Array:
-        """Return each row's class. A tie goes to the class that sorts first."""
-        labels: Array = self.classes[trace.totals.argmax(1)]
-        return labels
+        """Return each row's class."""
+        return self.classes[trace.leaders]
 
     def staged_labels(self, trace: Trace) -> Iterator[Array]:
         """Yield the labels as they stand after each node, from a staged trace."""

@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from hybridsnn.arrays import Array
 from hybridsnn.encoders import Code
 from hybridsnn.errors import InputError, ModelFileError
-from hybridsnn.files import PathLike, write_atomically
+from hybridsnn.files import PathLike, check_writable, write_atomically
 from hybridsnn.model import Model
 from hybridsnn.registry import STORED, Stored, nested, part
 from hybridsnn.tree import Node, Tree
@@ -71,6 +71,18 @@ def _name_of(value: Stored) -> str:
     return value.name
 
 
+def _is_safetensors(path: PathLike) -> bool:
+    with Path(path).open("rb") as stream:
+        return stream.read(9)[8:] == b"{"
+
+
+def check_output(path: PathLike) -> None:
+    """Refuse a path that cannot be written, or where a slip would destroy some other file."""
+    check_writable(path)
+    if Path(path).exists() and Path(path).stat().st_size and not _is_safetensors(path):
+        raise InputError(f"{path} exists and is not a model file; choose another name.")
+
+
 def save_model(path: PathLike, model: Model, parameters: Parameters) -> None:
     """Write the model, with the estimator parameters that it was trained with."""
     arrays, entries = nested("encoder", model.code.to_arrays()), []
@@ -86,7 +98,9 @@ def save_model(path: PathLike, model: Model, parameters: Parameters) -> None:
         version=FORMAT_VERSION,
         encoder=_name_of(model.code),
         nodes=entries,
-        classes=[np.asarray(c).item() if isinstance(c, np.number) else c for c in model.classes.tolist()],
+        classes=[
+            np.asarray(c).item() if isinstance(c, np.number) else c for c in model.classes.tolist()
+        ],
         class_type=kind if kind in "UO" else model.classes.dtype.str[1:],
         input_kind=model.input_kind,
         validation_accuracy=model.validation_accuracy,
@@ -102,7 +116,9 @@ def load_model(path: PathLike) -> tuple[Model, Parameters]:
     fields, arrays = _read_verified(path)
     try:
         header = _Header.model_validate(fields)
-        return _assemble(header, arrays), header.parameters
+        model = _assemble(header, arrays)
+        model.check_consistent()
+        return model, header.parameters
     except ModelFileError as error:
         raise ModelFileError(f"{path} {error}") from None
     except ValidationError as error:
@@ -114,11 +130,9 @@ def load_model(path: PathLike) -> tuple[Model, Parameters]:
 
 
 def _read_verified(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
-    with Path(path).open("rb") as stream:
-        opening = stream.read(9)
-    if not opening:
-        raise ModelFileError(f"{path} is empty.")
-    if not opening.endswith(b"{"):
+    if Path(path).stat().st_size < 9:
+        raise ModelFileError(f"{path} is empty or truncated.")
+    if not _is_safetensors(path):
         raise ModelFileError(f"{path} is not a hybridsnn model: it is not a safetensors file.")
     try:
         with safe_open(path, framework="numpy") as file:
@@ -153,8 +167,8 @@ def _assemble(header: _Header, arrays: Mapping[str, Array]) -> Model:
     nodes = []
     for index, entry in enumerate(header.nodes):
         network = _rebuild(entry.kind, Network, part(f"nodes.{index}", arrays))
-        fields = entry.model_dump(exclude={"kind"}, exclude_none=True) | {"parent": entry.parent}
-        nodes.append(Node(network, **fields))
+        fields = entry.model_dump(exclude={"kind", "parent"}, exclude_none=True)
+        nodes.append(Node(network, entry.parent, **fields))
     return Model(
         _rebuild(header.encoder, Code, part("encoder", arrays)),
         Tree(tuple(nodes)),

@@ -90,7 +90,9 @@ def nested(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 def part(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Undo `nested`: return the arrays under `prefix`."""
     start = f"{prefix}."
-    return {key.removeprefix(start): value for key, value in arrays.items() if key.startswith(start)}
+    return {
+        key.removeprefix(start): value for key, value in arrays.items() if key.startswith(start)
+    }
 
 
 def pack_sparse(name: str, matrix: Array) -> dict[str, Array]:

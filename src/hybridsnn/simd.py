@@ -27,7 +27,7 @@ _INT = ir.IntType(32)
 class _VectorType(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        super().__init__(name=f"float32x{lanes}")
+        super().__init__(name=f"float32x{lanes}")  # type: ignore[no-untyped-call]
 
 
 @register_model(_VectorType)
@@ -178,7 +178,15 @@ def total(_: Any, vector: Any) -> Any:
 
 @_intrinsic
 def pack_below(
-    _: Any, source: Any, offset: Any, count: Any, limit: Any, tag: Any, kept: Any, tags: Any, at: Any
+    _: Any,
+    source: Any,
+    offset: Any,
+    count: Any,
+    limit: Any,
+    tag: Any,
+    kept: Any,
+    tags: Any,
+    at: Any,
 ) -> Any:
     """Copy those of `count` (at most LANES) values that are below `limit`; return how many.
 
@@ -197,12 +205,19 @@ def pack_below(
         read = _llvm(builder, name, floats, address, _INT(4), inside, limits)
         below = builder.fcmp_ordered("<", read, limits)
         numbered = builder.add(places, _broadcast(builder, tag_, LANES))
-        for vector, suffix, kind, array in (read, "f32", kept, kept_), (numbered, "i32", tags, tags_):
+        for vector, suffix, kind, array in (
+            (read, "f32", kept, kept_),
+            (numbered, "i32", tags, tags_),
+        ):
             name = f"llvm.experimental.vector.compress.v{LANES}{suffix}"
             packed = _llvm(builder, name, vector.type, vector, below, vector.type(ir.Undefined))
-            builder.store(packed, _address(context, builder, kind, array, at_, vector.type), align=4)
+            builder.store(
+                packed, _address(context, builder, kind, array, at_, vector.type), align=4
+            )
         bits = builder.zext(builder.bitcast(below, ir.IntType(LANES)), at_.type)
         return builder.ctpop(bits)
 
     index = types.intp
-    return index(source, index, types.int32, types.float32, types.int32, kept, tags, index), generate
+    return index(
+        source, index, types.int32, types.float32, types.int32, kept, tags, index
+    ), generate

@@ -63,8 +63,12 @@ class Options:
         check_number("pool_size", self.pool_size, whole=True, also=[None])
         check_choice("augment", self.augment, ("auto", True, False))
         check_number("validation_fraction", self.validation_fraction, at_most=0.9, also=["auto", 0])
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, int | np.integer) and self.n_jobs):
-            raise InputError(f"n_jobs must be None or a non-zero whole number; got {self.n_jobs!r}.")
+        if self.n_jobs is not None and not (
+            isinstance(self.n_jobs, int | np.integer) and self.n_jobs
+        ):
+            raise InputError(
+                f"n_jobs must be None or a non-zero whole number; got {self.n_jobs!r}."
+            )
         check_number("verbose", self.verbose, whole=True, also=["auto", 0, True])
 
 
@@ -142,7 +146,9 @@ def fit_model(
     boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
     grown, history = grow(job, boosting, planner, augmentation, say)
     accuracy = grown.accuracy if job.can_validate else None
-    return Fitted(Model(code, Tree(grown.nodes), classes, input_kind, accuracy), history, augmentation)
+    return Fitted(
+        Model(code, Tree(grown.nodes), classes, input_kind, accuracy), history, augmentation
+    )
 
 
 def _check_classes(classes: Array, labels: I64) -> None:

@@ -9,11 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from hybridsnn.arrays import F32, F64, I32, I64
+from hybridsnn.arrays import F32, F64, I64
 from hybridsnn.cost import Counts
 from hybridsnn.jit import kernel
 from hybridsnn.spikes import Spikes
 from hybridsnn.units.base import Network
+
+# A row's verdict: the class that leads (the first of any tie), and the last node that ran.
+LEADER, EXIT = 0, 1
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,17 @@ class Node:
 
 @kernel
 def _vote(
-    scores: F32, weight: float, margin: float, node: int, rows: I64, totals: F64, exits: I32
+    scores: F32, weight: float, margin: float, node: int, rows: I64, totals: F64, verdicts: I64
 ) -> I64:
-    """Add a node's vote to the totals of `rows`. Return the places in `rows` of those that go on."""
+    """Add a node's vote to the totals of `rows`; return the places of those that go on."""
     staying, n_staying = np.empty(len(rows), np.int64), 0
     for place in range(len(rows)):
-        row, best, second = rows[place], -np.inf, -np.inf
+        row, leader, best, second = rows[place], 0, -np.inf, -np.inf
         for k in range(totals.shape[1]):
-            totals[row, k] += weight * scores[place, k]
-            best, second = max(best, totals[row, k]), max(second, min(best, totals[row, k]))
-        exits[row] = node
+            total = totals[row, k] = totals[row, k] + weight * scores[place, k]
+            leader = k if total > best else leader
+            best, second = max(best, total), max(second, min(best, total))
+        verdicts[row, LEADER], verdicts[row, EXIT] = leader, node
         staying[n_staying] = place
         n_staying += best - second < margin
     return staying[:n_staying]
@@ -84,10 +88,10 @@ class Tree:
         self,
         spikes: Spikes,
         totals: F64,
-        exits: I32,
+        verdicts: I64,
         observe: Callable[[int, I64, Counts], None] | None = None,
     ) -> None:
-        """Add the votes to `totals` (rows, classes), and note in `exits` where each row ended.
+        """Add the votes to `totals` (rows, classes), and fill `verdicts` (rows, 2).
 
         A row that takes an exit is dropped, so later nodes do no work on it. After each node that
         runs, `observe` gets its index, the rows that it ran on and the work that they took.
@@ -100,7 +104,7 @@ class Tree:
             scores = response.scores
             if scores.shape != (len(rows), totals.shape[1]):
                 raise ValueError(f"Node {index} gave scores of shape {scores.shape}.")
-            staying = _vote(scores, node.weight, node.exit_margin, index, rows, totals, exits)
+            staying = _vote(scores, node.weight, node.exit_margin, index, rows, totals, verdicts)
             if observe:
                 observe(index, rows, node.network.count(given, response))
             if not len(staying):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from hybridsnn.spikes import Layout, Spikes
 class Augmentation(Protocol):
     """A random change to prepared rows that may keep their labels. `str` describes it."""
 
+    effort: ClassVar[float]  # nominal seconds per prepared value
+
     def __call__(self, prepared: Array, rng: np.random.Generator) -> Array:
         """Return changed rows. The argument is a private copy and may be overwritten."""
 
@@ -26,6 +28,8 @@ class Augmentation(Protocol):
 
 class Code(Stored, ABC):
     """A fitted encoder: a fixed map from one row of input to spikes."""
+
+    effort: ClassVar[float] = 6e-9  # nominal seconds that `encode` takes per prepared value
 
     @property
     @abstractmethod

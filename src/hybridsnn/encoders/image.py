@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -46,6 +46,8 @@ def _latencies(levels: U8, channels: I32, ramps: F32, z: F32) -> None:
 @dataclass(frozen=True, eq=False)
 class ImageCode(Code, name="image"):
     """Planes of spikes, each for one channel's brighter or darker pixels."""
+
+    effort: ClassVar[float] = 0.18e-9
 
     pixels: Pixels
     channels: I32  # (planes,): the image channel that each plane reads
@@ -110,7 +112,7 @@ class ImageEncoder(Encoder, name="image"):
         Contrast, as a share of full contrast, up to which a pixel stays silent. "auto" is 0.3 times
         the mean contrast of the pixels that differ from the background.
     max_side : int
-        Larger images are shrunk by a whole factor, by averaging, to at most this many pixels a side.
+        Larger images are shrunk by averaging whole blocks, to at most this many pixels a side.
     """
 
     threshold: float | Literal["auto"] = "auto"

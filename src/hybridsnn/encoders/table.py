@@ -121,4 +121,6 @@ class TableEncoder(Encoder, name="table"):
             return values
         shares = np.linspace(0.005, 0.995, self.fields - len(usual))
         weights = np.where(np.isin(values, usual), 0, counts)
-        return np.union1d(np.quantile(values, shares, weights=weights, method="inverted_cdf"), usual)
+        return np.union1d(
+            np.quantile(values, shares, weights=weights, method="inverted_cdf"), usual
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -80,8 +81,9 @@ def _warp(images: U8, draws: F32, strength: float, mirror: bool, places: F32, fi
             for p in range(n_pixels):
                 picked[p] = squares[corners[p]]
             for p in range(n_pixels):
-                a, b = real(picked[p] & 255), real(picked[p] >> 8 & 255)
-                c, d = real(picked[p] >> 16 & 255), real(picked[p] >> 24)
+                word, byte = picked[p], np.uint8
+                a, b = real(byte(word)), real(byte(word >> 8))
+                c, d = real(byte(word >> 16)), real(byte(word >> 24))
                 upper, lower = a + across[p] * (b - a), c + across[p] * (d - c)
                 image[p] = np.int32(upper + down[p] * (lower - upper) + real(0.5))
 
@@ -89,6 +91,8 @@ def _warp(images: U8, draws: F32, strength: float, mirror: bool, places: F32, fi
 @dataclass(frozen=True)
 class Warp:
     """Small rotations, stretches, shears, shifts and ripples; with `mirror`, left-right flips."""
+
+    effort: ClassVar[float] = 0.55e-9
 
     strength: float
     mirror: bool = False

@@ -45,6 +45,14 @@ def choose_augmentation(job: Job, planner: Planner) -> Augmentation | None:
 
     unit = job.unit.variants(rows.code.layout)[0]
     seconds = _SHARE_OF_TIME * planner.time_left()
-    settings = rows.labels, rows.n_classes, rows.weights, job.seed, planner.first_ops, effort, seconds
+    settings = (
+        rows.labels,
+        rows.n_classes,
+        rows.weights,
+        job.seed,
+        planner.first_ops,
+        effort,
+        seconds,
+    )
     entries = [(unit, Task(Feed(rows, (), option), *settings)) for option in options]
     return options[int(np.argmin(train_pool(entries, judge, job.n_workers, lambda _: None)))]

@@ -13,7 +13,7 @@ from hybridsnn.growth.calibration import log_loss
 from hybridsnn.growth.sources import Rows
 
 # Each exit may add this share to the errors that the whole tree is expected to make.
-_TOLERANCE = 0.01
+_TOLERANCE = 0.015
 # Of a stage's confident errors, later nodes fix about this share of what they fix overall.
 _CONFIDENT_SHARE = 0.25
 _LEAST_FIXED = 0.1

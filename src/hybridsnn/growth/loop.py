@@ -74,7 +74,9 @@ def _try_pool(
         return boosting.assess(job, grown, briefs[place].parent, network)
 
     entries = [(brief.unit, task(place, brief)) for place, brief in enumerate(briefs)]
-    return train_pool(entries, assess, job.n_workers, lambda done: say(f"round {number}: {done:.0%}"))
+    return train_pool(
+        entries, assess, job.n_workers, lambda done: say(f"round {number}: {done:.0%}")
+    )
 
 
 def _describe(proposal: Grown, accepted: bool, held_out: bool) -> str:

@@ -15,6 +15,7 @@ from hybridsnn.jit import clock
 from hybridsnn.units.base import Unit
 
 LEAST_OPS = 32
+_LAST_TO_GROW = 4  # later nodes are like this one
 _USUAL_ROUNDS = 3  # a time budget is first shared out among this many
 _THINNEST_SHARE = 0.3  # of its usual effort: below this, fewer rounds do better
 _HOPELESS_SHARE = 0.1
@@ -23,7 +24,7 @@ _FULL_AUGMENTATION_EPOCHS = 30
 
 
 class Planner:
-    """Node m aims for m^2 times the operations of the first, and gets m^0.75 times its effort."""
+    """Node m aims for m^1.8 times the operations of the first, and gets m^0.6 times its effort."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -33,7 +34,7 @@ class Planner:
         self.first_ops = min(16 * n_spikes + 40 * job.training.n_classes, 0.6 * job.max_ops)
         self.row_effort = self._raw.effort + 1e-9 * (700 + 0.35 * self.first_ops)
         n_rows = len(job.training)
-        self._first_effort = self.row_effort * n_rows * min(max(7000 / math.sqrt(n_rows), 10), 200)
+        self._first_effort = self.row_effort * n_rows * min(max(6000 / math.sqrt(n_rows), 8), 150)
         self._variants = job.unit.variants(sample.layout)
         self.pace = 1.0  # real seconds per nominal one, as last measured
 
@@ -65,7 +66,10 @@ class Planner:
 
         pool = self._pool(grown, history)
         n_planned = int(max(1, min(_USUAL_ROUNDS - len(grown.nodes), rounds_left)))
-        efforts = [self._first_effort * m**0.75 for m in range(number, number + n_planned)]
+        efforts = [
+            self._first_effort * min(m, _LAST_TO_GROW) ** 0.6
+            for m in range(number, number + n_planned)
+        ]
         seconds = self.time_left()
         if grown.nodes:  # The sample weights need a pass over the training rows first.
             seconds -= self.pace * self.row_effort * len(job.training) * number / job.n_workers
@@ -93,7 +97,7 @@ class Planner:
             room = 10 * (job.max_ops - grown.nodes[0].ops)
         else:
             room = 0.85 * (job.max_ops - grown.ops)
-        return min(self.first_ops * (len(grown.nodes) + 1) ** 2, room)
+        return min(self.first_ops * min(len(grown.nodes) + 1, _LAST_TO_GROW) ** 1.8, room)
 
     def _pool(self, grown: Grown, history: Sequence[Round]) -> list[tuple[int | None, Unit]]:
         """Return the (parent, unit) pairs, most promising first."""
@@ -103,10 +107,7 @@ class Planner:
         variants += [unit for unit in self._variants if unit not in variants]
         raw: list[tuple[int | None, Unit]] = [(None, unit) for unit in variants]
         parents = [] if job.flat else range(len(grown.nodes))
-        children: list[tuple[int | None, Unit]] = [
-            (parent, job.unit.variants(grown.feed(job.training, parent).layout)[0])
-            for parent in reversed(parents)
-        ]
+        children: list[tuple[int | None, Unit]] = [(p, variants[0]) for p in reversed(parents)]
         # A large node is a better base for a child than the small first one.
         if len(children) > 1 and job.pool_size != 1:
             return (children[:1] + raw[:1] + children[1:] + raw[1:])[: job.pool_size]

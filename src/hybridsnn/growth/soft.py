@@ -18,7 +18,7 @@ from hybridsnn.growth.state import Boosting, Grown, Job, Round
 from hybridsnn.tree import Node
 from hybridsnn.units.base import Network
 
-_LEAST_GAIN = 0.01
+_LEAST_GAIN = 0.01  # in the objective, for each node that the tree already has
 _CHEAP_EFFORT = 1.0  # after one refusal, a round that took less than this gets a second chance
 
 
@@ -32,11 +32,11 @@ class SoftBoosting(Boosting, name="soft"):
         The share of the sample weight that goes to the rows which the tree still doubts. The rest
         is spread evenly, so 0 turns reweighting off.
     ops_price : float
-        At 0.1, a node that doubles the operations must cut the log loss by 7%.
+        At 0.04, a node that doubles the operations must cut the log loss by 3%.
     """
 
     focus: float = 0.8
-    ops_price: float = 0.1
+    ops_price: float = 0.04
 
     def __post_init__(self) -> None:
         check_number("focus", self.focus, at_most=1, also=[0])
@@ -73,7 +73,7 @@ class SoftBoosting(Boosting, name="soft"):
         return Grown(nodes, outcomes, objective if usable else math.inf, exits.accuracy, exits.ops)
 
     def admits(self, grown: Grown, proposal: Grown) -> bool:
-        return proposal.objective < grown.objective - _LEAST_GAIN
+        return proposal.objective < grown.objective - _LEAST_GAIN * len(grown.nodes)
 
     def reweigh(self, rows: Rows, grown: Grown, totals: F64) -> F64:
         right = softmax(grown.nodes[-1].scale * totals, axis=0)[rows.labels, np.arange(len(rows))]

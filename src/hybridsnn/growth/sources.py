@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,18 +58,28 @@ class Feed:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @cached_property
+    def _sampled(self) -> list[Spikes]:
+        """The spikes of a few rows, at the encoder and after each network."""
+        some = np.linspace(0, len(self) - 1, 64, dtype=np.int64)
+        stages = [Feed(self.rows).read(some)]
+        for network in self.networks:
+            stages.append(network.run(stages[-1]).spikes)
+        return stages
+
     @property
     def layout(self) -> Layout:
-        return self.read(np.zeros(1, np.int64)).layout
+        return self._sampled[-1].layout
+
+    @property
+    def chunk(self) -> int:
+        return chunk_rows(max(spikes.layout.n_channels for spikes in self._sampled))
 
     @property
     def effort(self) -> float:
-        n_values = self.rows.prepared[0].size
-        per_value = 0.2 if self.rows.prepared.ndim > 2 else 5.0
-        nanoseconds = n_values * (per_value + 0.5 * (self.augmentation is not None))
-        for network in self.networks:
-            nanoseconds += 500 + 1.1 * network.worst_case.neuron_updates
-        return 1e-9 * float(nanoseconds)
+        per_value = self.rows.code.effort + (self.augmentation.effort if self.augmentation else 0)
+        inputs = zip(self.networks, self._sampled, strict=False)
+        return int(self.rows.prepared[0].size) * per_value + sum(n.effort(s) for n, s in inputs)
 
     def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
         prepared = self.rows.prepared.take(self.rows.indices[rows], axis=0)
@@ -91,7 +102,8 @@ class Feed:
             if count:
                 ops[chunk] = network.count(spikes, response).ops
 
-        for_each_chunk(run_chunk, len(self), chunk_rows(self.rows.code.layout.n_channels), n_jobs)
+        chunk = min(self.chunk, chunk_rows(network.worst_case.neuron_updates + 1))
+        for_each_chunk(run_chunk, len(self), chunk, n_jobs)
         if not np.isfinite(scores).all():
             raise FloatingPointError(f"Training diverged: {network} gave non-finite scores.")
         return Outcome(scores, ops)

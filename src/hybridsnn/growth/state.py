@@ -48,7 +48,9 @@ class Grown:
     accuracy: float = 0.0  # on the validation rows
     ops: float = 0.0
 
-    def feed(self, rows: Rows, parent: int | None, augmentation: Augmentation | None = None) -> Feed:
+    def feed(
+        self, rows: Rows, parent: int | None, augmentation: Augmentation | None = None
+    ) -> Feed:
         """Return the spikes that a child of `parent` would read."""
         lineage = [] if parent is None else Tree(self.nodes).lineage(parent)
         return Feed(rows, tuple(self.nodes[index].network for index in lineage), augmentation)

@@ -28,6 +28,10 @@ class Source(Protocol):
     def effort(self) -> float:
         """Nominal seconds that reading one row takes."""
 
+    @property
+    def chunk(self) -> int:
+        """How many rows can be read at once without leaving the cache."""
+
     def __len__(self) -> int: ...
 
     def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
@@ -61,6 +65,10 @@ class Network(Stored, ABC):
     @abstractmethod
     def parameters(self) -> int:
         """The number of non-zero weights."""
+
+    def effort(self, spikes: Spikes) -> float:
+        """Return the nominal seconds that `run` takes for a row like these; see `Task.effort`."""
+        return 1e-10 * self.parameters
 
     def __str__(self) -> str:
         return self.name or type(self).__name__
@@ -101,7 +109,7 @@ class Task:
         while True:
             while len(waiting) < size:
                 # Evenly spaced picks give every row its due, where independent ones would not.
-                copies = np.diff(np.floor(ends + rng.random()).astype(np.int64), prepend=0)
+                copies = np.diff(np.floor(ends + rng.random()), prepend=0).astype(np.int64)
                 epoch = rng.permutation(np.repeat(np.arange(len(ends)), copies))
                 waiting = np.concatenate([waiting, epoch])
             yield waiting[:size]

@@ -65,7 +65,7 @@ def _score_gradients(scores: F32, row: int, label: int) -> bool:
 
 @subroutine
 def _backward_through_readout(
-    readout: F32, deadline: float, gradients: Parameters, work: Scratch, row: int, kept: int
+    readout: F32, deadline: np.float32, gradients: Parameters, work: Scratch, row: int, kept: int
 ) -> None:
     """Add one row's readout gradients, and put its spikes and errors in row `kept` of `work`."""
     n_neurons, zero = readout.shape[1], simd.zeros(LANES)
@@ -147,10 +147,12 @@ def descend(
     for start in range(0, len(z) - batch + 1, batch):
         fire_late(layer, z[start : start + batch], work.z_out, work.slopes)
         read_out(work.z_out, np.float64(layer.deadline), values.readout, values.bias, work.scores)
-        kept = np.intp(0)
+        kept = 0
         for row in range(batch):
             if _score_gradients(work.scores, row, labels[start + row]):
-                _backward_through_readout(values.readout, layer.deadline, gradients, work, row, kept)
+                _backward_through_readout(
+                    values.readout, layer.deadline, gradients, work, row, kept
+                )
                 for i in range(z.shape[1]):
                     work.z_in[kept, i] = z[start + row, i]
                 kept += 1

@@ -22,7 +22,7 @@ from hybridsnn.jit import kernel, subroutine
 from hybridsnn.simd import LANES, Vector, if_less, load, multiply_add, store
 
 # Rows whose events are listed together, so that a tile's weights serve all of them from cache.
-_BLOCK = 32
+_BLOCK = 64
 # At a smaller S the potential only creeps up to the threshold, and z_out would be rounding noise.
 _LEAST_SLOPE = np.float32(1e-6)
 
@@ -37,8 +37,8 @@ class Synapses(NamedTuple):
     first_runs: I32  # (n_fields + 1,): where each field's runs start
     weights: F32  # (n_slots, width); width is a multiple of LANES
     reference_weights: F32  # (n_fields * width,)
-    reference: float  # z of the spike that every neuron receives
-    deadline: float  # a neuron that has not fired before this z stays silent
+    reference: np.float32  # z of the spike that every neuron receives
+    deadline: np.float32  # a neuron that has not fired before this z stays silent
 
 
 class Events(NamedTuple):
@@ -64,12 +64,14 @@ def _no_events(layer: Synapses) -> Events:
     for field in range(layer.first_runs.size - 1):
         most_runs = max(most_runs, layer.first_runs[field + 1] - layer.first_runs[field])
     shape = (_BLOCK, (most_runs + 1) * LANES)
-    return Events(np.empty(shape, np.float32), np.empty(shape, np.int32), np.empty(_BLOCK, np.int32))
+    return Events(
+        np.empty(shape, np.float32), np.empty(shape, np.int32), np.empty(_BLOCK, np.int32)
+    )
 
 
 @subroutine
 def _list_events(
-    runs: I32, z_in: F32, first_row: int, n_rows: int, deadline: float, events: Events
+    runs: I32, z_in: F32, first_row: int, n_rows: int, deadline: np.float32, events: Events
 ) -> None:
     for row in range(n_rows):
         origin = (first_row + row) * z_in.shape[1]
@@ -83,7 +85,7 @@ def _list_events(
 
 
 @subroutine
-def _sort_events(events: Events, n_rows: int, reference: float) -> None:
+def _sort_events(events: Events, n_rows: int, reference: np.float32) -> None:
     """Add the reference spike, as slot -1, and put each row in order of time.
 
     Positive floats sort like their bits, so this is a radix sort: four passes of a byte each.
@@ -126,7 +128,7 @@ def _over_tiles(visit: Callable[..., None], in_order: bool = False) -> Callable[
                 _list_events(runs, z_in, first_row, n_rows, layer.deadline, events)
                 if in_order:
                     _sort_events(events, n_rows, layer.reference)
-                column = np.intp(0)
+                column = 0
                 while column < width:
                     tile = Tile(first_row, n_rows, column, field * width + column)
                     if width - column >= 64:
@@ -145,7 +147,7 @@ def _over_tiles(visit: Callable[..., None], in_order: bool = False) -> Callable[
 
 
 @subroutine
-def _settle(p: Vector, s: Vector, deadline: float, z_out: F32, slopes: F32, at: int) -> None:
+def _settle(p: Vector, s: Vector, deadline: np.float32, z_out: F32, slopes: F32, at: int) -> None:
     inverse = if_less(_LEAST_SLOPE, s, 1 / s, 0)
     z = if_less(0, inverse, p * inverse, np.inf)
     store(z_out, at, if_less(z, deadline, z, np.inf))
@@ -179,10 +181,13 @@ def _fire_late(
     weights, width = layer.weights, layer.weights.shape[1]
     reference = load(layer.reference_weights, tile.neuron, zero)
     for row in range(np.uint64(tile.n_rows)):
-        p = s = zero
+        # Two sets of sums take turns, so that an event need not wait for the one before.
+        p = s = other_p = other_s = zero
         for k in range(np.uint64(events.counts[row])):
             w = load(weights, events.slots[row, k] * width + tile.column, zero)
-            p, s = multiply_add(w, events.z[row, k], p), s + w
+            p, other_p = other_p, multiply_add(w, events.z[row, k], p)
+            s, other_s = other_s, s + w
+        p, s = p + other_p, s + other_s
         p, s = multiply_add(reference, layer.reference, p), s + (reference - 1)
         at = (tile.first_row + np.intp(row)) * z_out.shape[1] + tile.neuron
         _settle(p, s, layer.deadline, z_out, slopes, at)

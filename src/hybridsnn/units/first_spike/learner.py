@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from hybridsnn.arrays import F32, F64, I64, aligned_zeros, read_only
+from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only
 from hybridsnn.simd import LANES
 from hybridsnn.spikes import Spikes
 from hybridsnn.units.first_spike import descent
@@ -19,6 +19,7 @@ from hybridsnn.units.first_spike.wiring import Wiring
 # The deadline over the reference time. With this weight, the reference alone fires right on it.
 _WINDOW = 1.2
 _NEUTRAL_REFERENCE = _WINDOW / (_WINDOW - 1)
+_FADING = 0.9
 _START = 0.3  # spread of the starting weights, in units of their scale
 
 
@@ -52,11 +53,14 @@ class Learner:
         widths = sample.layout.n_channels, n_neurons, n_neurons, n_neurons, n_classes
         self._work = Scratch(*(aligned_zeros((batch, width)) for width in widths))
         self._n_steps = 0
+        self._sensitivity = np.zeros(self._state.shape[1], np.float32)
         self._initialise(decay, rng)
 
     def _row(self, row: int) -> Parameters:
         fields, _, width = self._wiring
-        ends = np.cumsum(width * np.array([fields.size, len(fields), len(fields) * self._n_classes]))
+        ends = np.cumsum(
+            width * np.array([fields.size, len(fields), len(fields) * self._n_classes])
+        )
         weights, references, readout, bias = np.split(self._state[row], ends)
         readout = readout.reshape(self._n_classes, -1)
         return Parameters(weights.reshape(-1, width), references, readout, bias[: self._n_classes])
@@ -71,7 +75,7 @@ class Learner:
         values.weights[:] = rng.standard_normal(values.weights.shape, np.float32) * _START * weight
         values.reference_weights[:] = _NEUTRAL_REFERENCE
         values.readout[:] = rng.standard_normal(values.readout.shape, np.float32) * _START * readout
-        scales = weight, 0.3 * drive / (synapses.deadline - synapses.reference), readout, 0.1
+        scales = weight, 0.3 * drive / float(synapses.deadline - synapses.reference), readout, 0.1
         for step, scale in zip(self._row(descent.STEP), scales, strict=True):
             step[:] = scale
         decays = self._row(descent.DECAY)
@@ -96,19 +100,33 @@ class Learner:
         fire_late(self._synapses, read_only(self._sample.z), z, NO_SLOPES)
         return z
 
+    def _fed(self) -> Bool:
+        """Return which neurons still have a synapse from the input."""
+        by_field = self._values.weights.reshape(*self._wiring.fields.shape, -1)
+        return np.ravel(by_field.any(axis=1))
+
     def _ops_by_parameter(self) -> F32:
         """Return how often each parameter's synapse is used per decision; 0 once it is pruned."""
         fields, _, width = self._wiring
-        hidden_rates = (self._hidden() < np.inf).mean(axis=0)
+        fed = self._fed()
+        hidden_rates = (self._hidden() < np.inf).mean(axis=0) * fed
         ops = np.zeros(self._state.shape[1], np.float32)
         parts = (
             np.repeat(self._input_rates[fields.ravel()], width),
-            np.ones(len(hidden_rates)),
+            fed,
             np.tile(hidden_rates, self._n_classes),
         )
         np.concatenate(parts, out=ops[: sum(map(len, parts))])
         ops *= self._state[descent.STEP] > 0
         return ops
+
+    def note_sensitivity(self) -> None:
+        """Add the gradients' present variance to a slowly fading sum, by which `prune` judges.
+
+        Adam's own estimate forgets the synapses of whatever is already learned, rare classes too.
+        """
+        self._sensitivity *= _FADING
+        self._sensitivity += self._state[descent.VARIANCE]
 
     def ops(self) -> float:
         """Estimate the mean operations per decision."""
@@ -120,7 +138,7 @@ class Learner:
         if ops.sum() <= most_ops:
             return
         # Zeroing a weight raises the loss by about w^2 times the variance of its gradient.
-        worth = np.square(state[descent.VALUE]) * state[descent.VARIANCE] / (ops + 0.01)
+        worth = np.square(state[descent.VALUE]) * self._sensitivity / (ops + 0.01)
         synapses = np.flatnonzero(state[descent.DECAY] > 0)
         ranked = synapses[np.argsort(worth[synapses])]
         n_removed = np.searchsorted(np.cumsum(ops[ranked], dtype=float), ops.sum() - most_ops) + 1
@@ -135,7 +153,7 @@ class Learner:
         z = self._hidden()
         leads = (deadline - z).clip(min=0)
         # A neuron with no input left is a constant, and belongs in the bias.
-        fed = weights.reshape(*fields.shape, -1).any(axis=1).ravel()
+        fed = self._fed()
         bias = bias + (readout[:, ~fed] * leads[0, ~fed]).sum(axis=1)
         # Children's time constant spreads nearly all of these spikes over their input window.
         early = np.quantile(leads[leads > 0], 0.95) if leads.any() else deadline

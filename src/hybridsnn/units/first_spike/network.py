@@ -15,6 +15,7 @@ from hybridsnn.cost import Counts
 from hybridsnn.registry import nested, pack_sparse, part, unpack_sparse
 from hybridsnn.spikes import WINDOW_END, Layout, Spikes
 from hybridsnn.units.base import Network, Response
+from hybridsnn.units.first_spike.effort import forward_effort
 from hybridsnn.units.first_spike.layer import Layer
 from hybridsnn.units.first_spike.readout import read_out, retime
 
@@ -66,6 +67,10 @@ class FirstSpikeNetwork(Network, name="first-spike"):
             neuron_updates=self.layer.n_neurons + len(self.bias),
             spikes=fired.sum(axis=1) + 1,
         )
+
+    def effort(self, spikes: Spikes) -> float:
+        rates, width = spikes.fired.mean(axis=0), self.layer.weights.shape[1]
+        return forward_effort(self.layer.fields, width, rates, len(self.bias))
 
     @property
     def worst_case(self) -> Counts:

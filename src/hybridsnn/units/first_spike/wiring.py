@@ -26,11 +26,18 @@ class Wiring(NamedTuple):
 
 
 def wire(
-    layout: Layout, rates: F64, n_classes: int, ops: float, share: float, neurons: int | None
+    layout: Layout,
+    rates: F64,
+    n_classes: int,
+    *,
+    share: float,
+    ops: float,
+    most_neurons: float,
+    neurons: int | None,
 ) -> Wiring:
     """Lay out fields that span `share` of each side, for a layer that starts at `ops` unpruned.
 
-    `rates` is each channel's firing rate. A given number of `neurons` replaces `ops`.
+    `rates` is each channel's firing rate. A given number of `neurons` overrides the limits.
     """
     grid = layout.grid()
     activity = rates[grid].sum(axis=2)
@@ -44,12 +51,13 @@ def wire(
 
     fields, _ = place(_MOST_STEPS)
     ops_per_neuron = rates[fields].sum(axis=1).mean() + 1 + _FIRING_RATE * n_classes
-    count = neurons or min(ops / ops_per_neuron, _MOST_NEURONS)
+    count = neurons or min(ops / ops_per_neuron, most_neurons, _MOST_NEURONS)
     # Fields of 32 neurons or more keep the vector units busy.
     steps = min(max(round(math.sqrt(count / 36)), _FEWEST_STEPS), _MOST_STEPS)
     fields, field_rows = place(steps)
     if len(fields) > 1 and count < 0.6 * LANES * len(fields):
-        return wire(layout, rates, n_classes, ops, 1.0, neurons)
+        limits = {"ops": ops, "most_neurons": most_neurons}
+        return wire(layout, rates, n_classes, share=1.0, neurons=neurons, **limits)
     per_field = count / len(fields)
     step = LANES if neurons or per_field < 1.5 * LANES else 2 * LANES
     return Wiring(fields, field_rows, step * max(1, round(per_field / step)))

@@ -1,0 +1,5 @@
+"""`python -m hybridsnn`."""
+
+from hybridsnn.cli.app import main
+
+main()

@@ -1,0 +1,123 @@
+"""The commands and their arguments. Each imports what it needs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from hybridsnn import __version__
+from hybridsnn.cli.text import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[
+    str, Argument(help="An .npz or IDX file, a folder of IDX files, or a name: digits, mnist.")
+]
+ModelFile = Annotated[Path, Argument(help="A model file, as written by train -o.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Jobs = Annotated[int | None, Option(min=1, help="Threads. [default: all cores]")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hybridsnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Grow small, accurate spiking classifiers, and see what a decision costs."""
+
+
+@app.command()
+def train(
+    data: Data,
+    test: Annotated[
+        str | None, Option(help="Data to score on. [default: DATA's test rows]")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the model here.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes the model.")] = 0,
+    max_rounds: Annotated[int | None, Option(help="The most rounds.")] = None,
+    max_time: Annotated[float | None, Option(help="Seconds for the fit.")] = None,
+    max_ops: Annotated[float | None, Option(help="The most mean operations per decision.")] = None,
+    topology: Annotated[str, Option(help="tree, or flat: no node reads another.")] = "tree",
+    early_exit: Annotated[bool, Option(help="Let clear rows skip the later nodes.")] = True,
+    augment: Annotated[
+        bool | None, Option(help="Train on warped images. [default: if it helps]")
+    ] = None,
+    input_kind: Annotated[str, Option(help="auto, table or image.")] = "auto",
+    jobs: Jobs = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print no progress.")] = False,
+    json: Json = False,
+) -> None:
+    """Grow a tree, and print its accuracy, cost and shape."""
+    from hybridsnn.cli.train import run
+
+    settings = {
+        "max_rounds": max_rounds,
+        "max_time": max_time,
+        "max_ops": max_ops,
+        "topology": topology,
+        "early_exit": early_exit,
+        "augment": "auto" if augment is None else augment,
+        "input_kind": input_kind,
+        "n_jobs": jobs,
+        "random_state": seed,
+        "verbose": not quiet,
+    }
+    run(data, test, output, settings, json)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    data: Data,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Print a CSV row for each sample (of the test rows, if DATA has any)."""
+    from hybridsnn.cli import use
+
+    use.predict(model, data, probabilities, jobs)
+
+
+@app.command()
+def evaluate(model: ModelFile, data: Data, jobs: Jobs = None, json: Json = False) -> None:
+    """Print accuracy and cost (on the test rows, if DATA has any)."""
+    from hybridsnn.cli import use
+
+    use.evaluate(model, data, jobs, json)
+
+
+@app.command()
+def inspect(model: ModelFile, json: Json = False) -> None:
+    """Print a model's input, classes, size and tree."""
+    from hybridsnn.cli import use
+
+    use.inspect(model, json)
+
+
+def main() -> None:
+    """Run a command. A user's mistake ends with one message and exit status 2."""
+    try:
+        app(prog_name="hybridsnn")
+    except (ValueError, OSError, MemoryError) as error:
+        message = str(error) or "Out of memory."
+        if isinstance(error, OSError) and error.strerror:
+            message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        print(f"error: {printable(' '.join(message.split()))}", file=sys.stderr)
+        sys.exit(2)

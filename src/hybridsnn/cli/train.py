@@ -1,0 +1,64 @@
+"""`train`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from hybridsnn.arrays import Array
+from hybridsnn.cli.summary import count, labelled, measure, show
+from hybridsnn.cli.text import printable
+from hybridsnn.datasets import load_data
+from hybridsnn.errors import InputError
+from hybridsnn.estimators import HybridSNNClassifier
+from hybridsnn.inputs import check_values
+from hybridsnn.modelfile import check_output
+from hybridsnn.progress import Progress
+
+_COSTED_ROWS = 10_000
+
+
+def run(
+    source: str,
+    test_source: str | None,
+    output: Path | None,
+    settings: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Train, save and report. Whatever can fail is tried before training."""
+    verbose = settings["verbose"]
+    if output:
+        check_output(output)
+    data = load_data(source, verbose)
+    x, y = labelled(data.train, source)
+    test = load_data(test_source, verbose).held_out if test_source else data.test
+    if test:
+        _check_test(labelled(test, test_source or f"The test part of {source}")[0], x)
+
+    say, began = Progress(verbose), time.perf_counter()
+    estimator = HybridSNNClassifier(**settings).fit(x, y)
+    seconds, model = time.perf_counter() - began, estimator.model_
+    if output:
+        estimator.save(output)
+    say(f"saved {printable(str(output))}" if output else "not saved: give -o FILE to keep a model")
+    if test:
+        figures = measure(model, test, test_source or source, settings["n_jobs"])
+    else:
+        some = x[:: -(-len(x) // _COSTED_ROWS)]
+        figures = {"accuracy": model.validation_accuracy} | count(model, some, settings["n_jobs"])[
+            1
+        ]
+    figures |= {"accuracy_on": "test" if test else "validation", "fit_seconds": seconds}
+    show(model, figures, as_json)
+
+
+def _check_test(test_x: Array, train_x: Array) -> None:
+    if test_x.shape[1:] != train_x.shape[1:]:
+        raise InputError(
+            f"Test rows have shape {test_x.shape[1:]}, but training rows have {train_x.shape[1:]}."
+        )
+    try:
+        check_values(test_x)
+    except InputError as error:
+        raise InputError(f"In the test rows, {error}") from error
