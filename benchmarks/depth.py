@@ -1,4 +1,4 @@
-"""A task that needs depth: the larger of two MNIST digits, shrunk and set side by side.
+"""A task that needs depth: the sum of two MNIST digits, shrunk and set side by side.
 
 The default tree goes first. Flat growth then gets the tree's operations, and three ways to spend
 them. Pairs for scoring are made of other images than those for training.
@@ -26,7 +26,7 @@ FLAT: dict[str, dict[str, Any]] = {
 def pairs(images: np.ndarray, labels: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     small = images.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4)).astype(np.uint8)
     left, right = np.random.default_rng(0).integers(len(labels), size=(2, n_rows))
-    return np.dstack([small[left], small[right]]), np.maximum(labels[left], labels[right])
+    return np.dstack([small[left], small[right]]), labels[left] + labels[right]
 
 
 def main() -> None:

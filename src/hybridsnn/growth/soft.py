@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hybridsnn.tree import Node
 from hybridsnn.units.base import Network
 
 _LEAST_GAIN = 0.01  # in the objective, for each node that the tree already has
-_CHEAP_EFFORT = 1.0  # after one refusal, a round that took less than this gets a second chance
+_REFUSALS = 2  # one may be the luck of the validation rows
 
 
 @dataclass
@@ -84,8 +84,7 @@ class SoftBoosting(Boosting, name="soft"):
         return weights
 
     def is_done(self, history: Sequence[Round]) -> bool:
-        refused = list(takewhile(lambda past: not past.accepted, reversed(history)))
-        return len(refused) > 1 or any(past.effort > _CHEAP_EFFORT for past in refused)
+        return sum(not past.accepted for past in history) >= _REFUSALS
 
 
 def _staged_logits(nodes: Sequence[Node], scores: Sequence[F64]) -> list[F64]:

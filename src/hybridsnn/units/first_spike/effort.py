@@ -8,22 +8,21 @@ from __future__ import annotations
 
 from hybridsnn.arrays import F64, I32
 
-_CACHED_WEIGHTS = 100_000  # with their gradients and moments, more than this overflow the cache
-
-
-def _cache_factor(fields: I32, width: int) -> float:
-    return 1 + 0.6 * min(fields.size * width / _CACHED_WEIGHTS / 4, 1)
+_UNCACHED_WEIGHTS = 500_000  # in one field: this many, with their gradients, are all out of cache
 
 
 def forward_effort(fields: I32, width: int, rates: F64, n_classes: int) -> float:
     """Return the effort of running one row, given each input's firing rate."""
-    events = float(rates[fields].sum())
-    synapses = 0.13 * fields.size + events * (0.65 + 0.012 * width)
-    neurons = len(fields) * width * (0.15 + 0.02 * n_classes)
-    return 1e-9 * (20 + (synapses + neurons) * _cache_factor(fields, width))
+    per_event, per_neuron = 0.9 + 0.008 * width, 0.2 + 0.011 * n_classes
+    return 1e-9 * (20 + float(rates[fields].sum()) * per_event + len(fields) * width * per_neuron)
 
 
 def training_effort(fields: I32, width: int, rates: F64, n_classes: int, batch: int) -> float:
     """Return the effort of learning from one row."""
-    step = 0.22e-9 * width * (fields.size + len(fields) * n_classes) * _cache_factor(fields, width)
-    return 1.5 * forward_effort(fields, width, rates, n_classes) + step / batch
+    uncached = min(fields.shape[1] * width / _UNCACHED_WEIGHTS, 1)
+    events = 0.18 * fields.size + float(rates[fields].sum()) * (
+        1.15 + width * (0.017 + 0.02 * uncached)
+    )
+    neurons = len(fields) * width * (0.38 + 0.0175 * n_classes)
+    step = 0.55 * width * (fields.size + len(fields) * n_classes)
+    return 1e-9 * (20 + events + neurons + step / batch)

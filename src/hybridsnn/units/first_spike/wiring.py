@@ -59,8 +59,13 @@ def wire(
         limits = {"ops": ops, "most_neurons": most_neurons}
         return wire(layout, rates, n_classes, share=1.0, neurons=neurons, **limits)
     per_field = count / len(fields)
-    step = LANES if neurons or per_field < 1.5 * LANES else 2 * LANES
-    return Wiring(fields, field_rows, step * max(1, round(per_field / step)))
+    if neurons or per_field < 24:
+        width = LANES * max(1, round(per_field / LANES))
+    elif per_field < 144:
+        width = 32 * round(per_field / 32)
+    else:  # With an even number of tiles, a tile's rows would crowd into a few sets of the cache.
+        width = 64 * (2 * int(per_field / 128) + 1)
+    return Wiring(fields, field_rows, width)
 
 
 def _starts(profile: F64, side: int, steps: int) -> list[int]:
