@@ -42,7 +42,7 @@ class Benchmark:
     def accuracy(self) -> None:
         runs = [self._default(seed, 1) for seed in SEEDS]
         options = "--hidden", 512, "--augment", 2, "--lr", 5e-3, "--seconds", 90, "--compile"
-        peers = [merged(self._peer(*options, "--seed", seed)) for seed in SEEDS]
+        peers = [merged(self._peer(*options))]
 
         def each(key: str, form: str) -> str:
             return f"{mean(runs, key):{form}} ({'; '.join(format(r[key], form) for r in runs)})"
@@ -66,7 +66,7 @@ class Benchmark:
 
         def peer_passes(options: tuple[object, ...], budget: float) -> bool:
             options = (*options, "--augment", "--no-inference", "--seconds", budget)
-            runs = [merged(self._peer(*options, "--seed", seed)) for seed in SEEDS]
+            runs = [merged(self._peer(*options))]
             return 100 * mean(runs, "final_accuracy") >= GOAL
 
         budget = least_budget(lambda budget: mean(our_runs(budget), "accuracy") >= GOAL, 1)

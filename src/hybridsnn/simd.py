@@ -27,13 +27,13 @@ _INT = ir.IntType(32)
 class _VectorType(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        super().__init__(name=f"float32x{lanes}")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"float32x{lanes}")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))  # type: ignore[no-untyped-call]
 
 
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
