@@ -38,7 +38,7 @@ def test_without_test_rows_the_accuracy_is_called_what_it_is(run, digits, tmp_pa
     np.savez(tmp_path / "a.npz", x=digits.test.x, y=digits.test.y)
     options = "train", tmp_path / "a.npz", "--max-rounds", 1, "--no-augment", "--max-ops", 500, "-q"
     assert json.loads(run(*options, "--json").out)["accuracy_on"] == "validation"
-    assert "on the rows that guided growth" in run(*options).out
+    assert "on validation rows" in run(*options).out
     result = run(*options, "--test", "digits", "--json")
     assert result.err == ""
     assert json.loads(result.out)["rows"] == 360

@@ -47,9 +47,10 @@ def test_type_scale_polarity_and_order_do_not_change_the_spikes(images, change):
     assert_allclose(encode(ImageEncoder(), change(images)), encode(ImageEncoder(), images), 1e-5)
 
 
-def test_one_wild_pixel_does_not_set_the_scale(images):
+@pytest.mark.parametrize("rows", [slice(1), slice(8), slice(None)])
+def test_hot_pixels_do_not_set_the_scale(images, rows):
     wild = images.astype(float)
-    wild[0, 5, 5] = 1e9
+    wild[rows, 5, 5] = 1e9
     assert_array_equal(encode(ImageEncoder(), wild), encode(ImageEncoder(), images))
 
 
@@ -66,11 +67,33 @@ def test_large_images_are_averaged_down_and_that_is_counted(images):
     assert fit(ImageEncoder(max_side=12), large).worst_case.macs == 29 * 34
 
 
-@pytest.mark.parametrize(("trained", "given"), [(1, 1 / 255), (1 / 255, 1)])
+@pytest.mark.parametrize(("trained", "given"), [(1, 1 / 255), (1 / 255, 1), (1 / 16, 1 / 255)])
 def test_pixels_on_another_scale_are_refused(images, trained, given):
     code, other = fit(ImageEncoder(), images * trained), images * given
     with pytest.raises(InputError, match="Scale them"):
         code.check_range(other, other.min(), other.max())
+
+
+def test_a_rare_bright_image_that_training_saw_is_not_refused(images):
+    faint = np.vstack([images // 25, images[:1]])
+    code = fit(ImageEncoder(), faint)
+    code.check_range(faint[-1:], 0, 255)
+    assert code.pixels.scales[0, 1] == 10
+
+
+def test_each_channel_has_its_own_scale(images):
+    z = encode(ImageEncoder(), np.stack([images / 255, images * 1000.0], axis=-1))
+    assert_allclose(z, np.tile(encode(ImageEncoder(), images), 2), rtol=1e-5)
+
+
+def test_a_rare_polarity_keeps_its_plane(images):
+    grey = 100 + images // 2
+    grey[::2, 0, 0] = 0
+    assert fit(ImageEncoder(), grey).layout.depth == 2
+
+
+def test_a_thin_image_keeps_its_short_side():
+    assert fit(ImageEncoder(), np.zeros((5, 2, 480))).pixels.shape == (1, 2, 48)
 
 
 def test_a_warp_of_no_strength_changes_nothing_but_may_mirror(images):

@@ -66,6 +66,25 @@ def test_blank_input_gives_the_commoner_class(shape):
     assert quick().fit(X, y).predict(X).all()
 
 
+def test_silent_input_is_named_in_a_warning():
+    with pytest.warns(UserWarning, match="learned nothing.*silent"):
+        quick().fit(np.zeros((200, 8, 8)), np.arange(200) % 3)
+
+
+def test_a_few_rows_of_noise_do_not_make_the_model_sure():
+    X = np.random.default_rng(0).normal(size=(400, 10))
+    fitted = quick().fit(X[:70], np.arange(70) % 2)
+    assert fitted.predict_proba(X[70:]).max(axis=1).mean() < 0.65
+    assert fitted.validation_score_ < 0.7
+
+
+def test_an_outlier_does_not_blunt_its_column():
+    X = np.random.default_rng(0).normal(size=(5000, 2))
+    X[:30, 0] = 99999
+    y = X[:, 0] > 1.3
+    assert quick(max_rounds=1).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.98
+
+
 def test_a_class_with_one_row_is_learned(blobs):
     X, y = np.vstack([blobs[0], [[40, -40, 40, -40]]]), [*map(str, blobs[1]), "rare"]
     assert quick().fit(X, y).predict(X[-1:]) == ["rare"]
@@ -116,6 +135,7 @@ def spoiled(value):
         (spoiled(0), np.linspace(0, 1, 20), "continuous"),
         (np.ones((20, 3, 50)), np.arange(20) % 2, "time series"),
         (np.ones((20, 2, 2, 2, 2)), np.arange(20) % 2, "images have 3 or 4"),
+        (spoiled(0), (np.arange(20) % 2).astype("M8[D]"), "numbers or text"),
         (np.ones((3003, 1)), np.arange(3003) // 3, "1,001 classes"),
     ],
 )

@@ -86,6 +86,11 @@ def test_a_split_keeps_every_class_in_training(seed, grouped):
     assert not grouped or set(groups[kept]).isdisjoint(groups[held])
 
 
+def test_many_small_classes_take_turns_to_give_validation_rows():
+    labels = np.arange(1500) // 3
+    assert len(split_rows(np.arange(1500), labels, None, 225, np.random.default_rng(0))[1]) == 225
+
+
 def test_flat_growth_tries_no_child(digits):
     fitted = grown(*digits.test, topology="flat", max_rounds=3)
     assert {tried.parent for past in fitted.history_ for tried in past.candidates} == {None}
@@ -188,8 +193,8 @@ def test_exits_save_work_at_next_to_no_loss_and_bend_to_a_budget():
 
 def test_rows_are_drawn_as_often_as_their_weights_say():
     weights = np.array([0, 0.25, 1, 2.75])
-    draws = Task(None, None, 2, weights, 0, 0, 0).draw_rows(4000, np.random.default_rng(0))
-    assert_allclose(np.bincount(next(draws)) / 1000, weights, atol=0.05)
+    draws = Task(None, None, 2, weights, 0, 0, 0).batches(4000, np.random.default_rng(0), True)
+    assert_allclose(np.bincount(next(draws)[0]) / 1000, weights, atol=0.05)
 
 
 def test_an_interrupted_fit_stops_its_other_candidates(digits):

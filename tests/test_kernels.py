@@ -1,3 +1,6 @@
+import functools
+import itertools
+
 import naive
 import numpy as np
 import pytest
@@ -6,15 +9,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hybridsnn.arrays import read_only
+from hybridsnn.jit import kernel
+from hybridsnn.sorting import sort_spikes, sorting_space
 from hybridsnn.spikes import Layout, Spikes
-from hybridsnn.units.first_spike import descent, kernels
+from hybridsnn.units.first_spike import adam, kernels
 from hybridsnn.units.first_spike.layer import Layer
 from hybridsnn.units.first_spike.learner import Learner
 from hybridsnn.units.first_spike.readout import read_out, retime
+from hybridsnn.units.first_spike.stage import Stage, add_loss_gradients
 from hybridsnn.units.first_spike.wiring import Wiring
 
 seeds = st.integers(0, 2**32 - 1)
-widths = st.sampled_from([16, 32, 48, 112])  # every mix of tile sizes
+widths = st.sampled_from([16, 32, 48, 176])  # every mix of tile sizes
 
 
 def random_layer(rng, width=16, spread=0.5, reference=5.0, deadline=6.0, n_inputs=40):
@@ -33,9 +39,9 @@ def random_times(rng, n_rows=3, n_inputs=40, tied=True, latest=5):
     return z
 
 
-def fire(kernel, layer, z):
+def fire(forward, layer, z):
     z_out, slopes = np.empty((2, len(z), len(layer.reference_weights)), np.float32)
-    kernel(layer.synapses, read_only(z), z_out, slopes)
+    forward(layer.synapses, read_only(z), z_out, slopes)
     return z_out, slopes
 
 
@@ -172,7 +178,7 @@ def test_a_training_step_follows_the_gradient_of_the_cross_entropy():
     network = learner.freeze()
     learner.learn(spikes, labels, rate=0.0)
     # After one step, Adam's running mean is a tenth of the gradient.
-    analytic = [10 * mean for mean in learner._row(descent.MEAN)]
+    analytic = [10 * mean for mean in learner._row(adam.MEAN)]
 
     def loss(readout=network.readout, bias=network.bias, **changed):
         leads = (6 - naive.layer_spikes(network.layer, spikes.z, **changed)).clip(min=0)
@@ -203,3 +209,49 @@ def test_pruned_synapses_stay_pruned():
     learner.learn(spikes, labels, rate=0.1)
     assert_array_equal(learner._values.weights == 0, pruned)
     assert learner.ops() == pytest.approx(goal, rel=0.15)
+
+
+@kernel
+def sort_in_place(z, tags):
+    sort_spikes(z, tags, sorting_space(z.size))
+
+
+@given(seeds, st.integers(0, 300), st.sampled_from([0, 1e-6, 1, 30]), st.booleans())
+def test_sorting_is_stable_at_any_spread(seed, count, spread, tied):
+    exponents = np.random.default_rng(seed).uniform(-1, 1, count)
+    z = np.exp(spread * (exponents.round() if tied else exponents)).astype(np.float32)
+    ordered, tags = z.copy(), np.arange(-1, count - 1, dtype=np.int32)
+    sort_in_place(ordered, tags)
+    assert_array_equal(ordered, np.sort(z))
+    assert_array_equal(tags + 1, np.argsort(z, kind="stable"))
+
+
+@pytest.mark.parametrize("sizes", [(12, 20, 3), (12, 20, 18, 3)])
+def test_mostafas_gradient_is_that_of_the_weighted_loss_and_its_regularisers(sizes):
+    rng = np.random.default_rng(0)
+    stages = [Stage(a, b, True, rng) for a, b in itertools.pairwise(sizes)]
+    for stage in stages:
+        stage.weights[-1, : stage.size] = 0.1
+    stages[0].weights[:, 0] *= 0.1  # a silent neuron, which only the weight-sum cost can reach
+    stages[0].start_from(stages[0].weights)
+    z = rng.choice([1, 6], (5, 12)).astype(np.float32)
+    labels, shares = rng.integers(3, size=5), rng.uniform(1, 3, 5)
+    add_loss_gradients(stages, Spikes(z, Layout(1, 1, 12)), labels, shares)
+
+    def loss(changed, moved):
+        times, total = z, 0
+        for stage in stages:
+            w = moved if stage is changed else stage.weights.astype(float)
+            times = naive.layer_spikes(stage.freeze(), times, weights=w[:-1], references=w[-1])
+            times, w = times[:, : stage.size], w[:, : stage.size]
+            total += 0.5 * (1 - w.sum(axis=0)).clip(min=0).sum() + 0.01 * (w**2).sum()
+        losses = np.log(np.exp(-times).sum(axis=1)) + times[np.arange(5), labels]
+        return total + (shares * losses).mean()
+
+    for stage in stages:
+        stage.regularise(0.5, 0.01, np.inf)
+        direction = rng.normal(size=stage.weights.shape) * (stage.weights != 0)
+        numeric = slope_along(functools.partial(loss, stage), stage.weights, direction)
+        assert_allclose((stage.gradients * direction).sum(), numeric, rtol=2e-3)
+    stages[0].regularise(0, 0, most_norm=1e-3)
+    assert np.linalg.norm(stages[0].gradients) / 12 == pytest.approx(1e-3)

@@ -98,7 +98,9 @@ def test_no_row_costs_more_than_the_worst_case(model):
 
 
 def test_energy_prices_timed_synapses_as_macs_except_on_spiking_chips():
-    cost = Cost(100, 10, 0, 0, timed_ops=60, worst_case=Counts(), parameters=0, bytes=0)
+    cost = Cost(
+        100, 10, 0, 0, timed_ops=60, worst_case=Counts(), parameters=0, bytes=0, dense_weights=0
+    )
     assert cost.energy() * 1e12 == pytest.approx(40 * 0.9 + 70 * 4.6)
     assert cost.energy("loihi") * 1e12 == pytest.approx(100 * 23.6 + 10 * 4.6)
     with pytest.raises(InputError, match="chip must be one of"):

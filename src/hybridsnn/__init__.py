@@ -6,18 +6,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hybridsnn.errors import InputError, ModelFileError
     from hybridsnn.estimators import HybridSNNClassifier, load
-    from hybridsnn.growth.soft import SoftBoosting
+    from hybridsnn.growth import SAMME, SoftBoosting
+    from hybridsnn.recipes import recipe
 
 __version__ = "0.1.0"
-__all__ = ["HybridSNNClassifier", "InputError", "ModelFileError", "SoftBoosting", "load"]
+__all__ = [
+    "SAMME",
+    "HybridSNNClassifier",
+    "InputError",
+    "ModelFileError",
+    "SoftBoosting",
+    "load",
+    "recipe",
+]
 
 # Names resolve on first use, so that `hybridsnn --help` imports neither Numba nor scikit-learn.
 _HOMES = {
     "HybridSNNClassifier": "estimators",
     "InputError": "errors",
     "ModelFileError": "errors",
-    "SoftBoosting": "growth.soft",
+    "SAMME": "growth",
+    "SoftBoosting": "growth",
     "load": "estimators",
+    "recipe": "recipes",
 }
 
 

@@ -52,6 +52,14 @@ CHIPS = {
     "cpu": Chip(42.9e-12, 42.9e-12, 42.9e-12, "Shen et al. 2021, Xeon Platinum 9282"),
 }
 
+# For TrueNorth the paper reads operations per decision as a rate, and multiplies by 5,000 ms.
+PAPER_SECONDS = 5.0
+PAPER_JOULES = {
+    "gpu": CHIPS["gpu"].mac,
+    "cpu": CHIPS["cpu"].mac,
+    "truenorth": CHIPS["truenorth-best"].accumulate * PAPER_SECONDS,
+}
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -65,6 +73,7 @@ class Cost:
     worst_case: Counts  # for any input: every neuron fires and no exit is taken
     parameters: int  # non-zero weights
     bytes: int  # of the stored arrays
+    dense_weights: int  # zero or not, without biases
 
     @property
     def ops(self) -> float:
@@ -83,6 +92,11 @@ class Cost:
             + self.timed_ops * prices.timed
             + self.macs * prices.mac
         )
+
+    def paper_energy(self, hardware: str = "truenorth") -> float:
+        """Return joules by the formula of Shen et al.: one operation per weight, used or not."""
+        check_choice("hardware", hardware, PAPER_JOULES)
+        return self.dense_weights * PAPER_JOULES[hardware]
 
     def as_dict(self) -> dict[str, Any]:
         """Return the figures as plain numbers, for JSON."""

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
-
-import numpy as np
 
 
 class InputError(ValueError):
@@ -17,9 +16,24 @@ class ModelFileError(InputError):
     """A model file is damaged, foreign or too new."""
 
 
+class MissingExtraError(ImportError):
+    """A feature needs an optional dependency."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import into a message with the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{feature} needs {error.name}. In the hybridsnn folder, run: pip install ".[{extra}]"'
+        ) from error
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a setting that is not one of `choices`."""
-    if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
+    if not (isinstance(value, Hashable) and value in choices):
         listed = ", ".join(repr(choice) for choice in choices)
         raise InputError(f"{name} must be one of {listed}; got {value!r}.")
 

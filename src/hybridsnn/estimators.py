@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -20,6 +20,7 @@ from hybridsnn.errors import InputError
 from hybridsnn.files import PathLike
 from hybridsnn.growth.state import Boosting
 from hybridsnn.model import Model, Trace
+from hybridsnn.pruning import prune
 from hybridsnn.registry import SETTINGS, Settings
 from hybridsnn.training import Options, fit_model
 from hybridsnn.units import Unit
@@ -55,6 +56,11 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         The rule for votes, sample weights and stopping. "auto" is "soft".
     pool_size : int or None
         The most candidates in a round. None tries every source.
+    inherit_weights : bool
+        Whether a candidate starts from the weights last trained on its source (the paper's warm
+        start). Tempotron and Mostafa units use them; FirstSpike nodes differ in shape, and do not.
+    cache_size : float
+        Megabytes for keeping the spikes that the pool reads, when there is no augmentation.
     augment : "auto" or bool
         Whether to train on warped images. "auto" decides on validation rows.
     validation_fraction : "auto" or float
@@ -94,6 +100,8 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         early_exit: bool = True,
         boosting: str | Boosting = "auto",
         pool_size: int | None = 2,
+        inherit_weights: bool = False,
+        cache_size: float = 0,
         augment: bool | str = "auto",
         validation_fraction: float | str = "auto",
         n_jobs: int | None = None,
@@ -110,6 +118,8 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         self.early_exit = early_exit
         self.boosting = boosting
         self.pool_size = pool_size
+        self.inherit_weights = inherit_weights
+        self.cache_size = cache_size
         self.augment = augment
         self.validation_fraction = validation_fraction
         self.n_jobs = n_jobs
@@ -147,7 +157,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
 
-    def _trace(self, X: Any, count: bool = False, staged: bool = False) -> Trace:
+    def _rows(self, X: Any) -> Array:
         model = vars(self).get("model_")
         is_plain = type(X) is np.ndarray and X.dtype.kind in "buif"
         if not (
@@ -158,7 +168,12 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
                 X = validate_data(self, X, reset=False, **_ARRAY_CHECKS)
             else:
                 X = check_array(X, ensure_2d=False, **_ARRAY_CHECKS)
-        return self.model_.trace(X, self.n_jobs, count=count, staged=staged)
+        rows: Array = X
+        return rows
+
+    def _trace(self, X: ArrayLike, count: bool = False, staged: bool = False) -> Trace:
+        rows = self._rows(X)
+        return self.model_.trace(rows, self.n_jobs, count=count, staged=staged)
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the class of each row."""
@@ -183,6 +198,29 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         """Run the rows, and return the mean work per decision with the model's size."""
         trace = self._trace(X, count=True)
         return self.model_.cost(trace)
+
+    def prune(
+        self,
+        n_nodes: int | None = None,
+        *,
+        keep_ancestors: bool = False,
+        max_parameters: int | None = None,
+        max_ops: float | None = None,
+        X: ArrayLike | None = None,
+    ) -> Self:
+        """Return a new model with fewer nodes. Nothing is retrained.
+
+        `n_nodes` is the paper's rule: keep that many of the largest votes, then drop any whose
+        ancestor is gone, or with `keep_ancestors` keep those ancestors without a vote.
+
+        `max_parameters` and `max_ops` keep as many nodes as fit. Operations are the mean on the
+        rows `X`, or without them the worst case.
+        """
+        check_is_fitted(self)
+        rows = None if X is None else self._rows(X)
+        pruned = prune(self.model_, n_nodes, keep_ancestors, max_parameters, max_ops, rows)
+        twin: Self = clone(self)
+        return twin._adopt(pruned)
 
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, an older file at `path` stays whole."""

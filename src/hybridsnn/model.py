@@ -55,7 +55,7 @@ class Model:
 
     @cached_property
     def _chunk(self) -> int:
-        neurons = sum(n.reach * n.network.worst_case.neuron_updates for n in self.tree.nodes)
+        neurons = sum((n.reach or 1) * n.network.worst_case.neuron_updates for n in self.tree.nodes)
         return chunk_rows(max(self.code.layout.n_channels, int(neurons)))
 
     def trace(
@@ -97,17 +97,23 @@ class Model:
             raise ValueError("The trace was made without staged=True.")
         return (self.classes[stage] for stage in trace.stages)
 
-    def probabilities(self, trace: Trace) -> F64:
+    def logits(self, trace: Trace) -> F64:
         """Return (rows, classes), calibrated for the node at which each row ended."""
         scales = np.array([node.scale for node in self.tree.nodes])
-        return softmax(trace.totals * scales[trace.exits, np.newaxis])
+        logits: F64 = trace.totals * scales[trace.exits, np.newaxis]
+        return logits
+
+    def probabilities(self, trace: Trace) -> F64:
+        """Return (rows, classes)."""
+        return softmax(self.logits(trace))
 
     def cost(self, trace: Trace) -> Cost:
         """Return the mean work of a counted trace, with the model's size."""
         if trace.counts is None:
             raise ValueError("The trace was made without count=True.")
         means = Counts(*(math.fsum(column) / len(column) for column in trace.counts))
-        return Cost(*means, self.worst_case, self.parameters, self.bytes)
+        dense_weights = sum(node.network.dense_weights for node in self.tree.nodes)
+        return Cost(*means, self.worst_case, self.parameters, self.bytes, dense_weights)
 
     @property
     def worst_case(self) -> Counts:

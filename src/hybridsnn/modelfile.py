@@ -40,8 +40,9 @@ class _NodeEntry(_Strict):
     weight: float
     scale: float
     exit_margin: float | None
-    reach: float
+    reach: float | None
     ops: float
+    hard: bool = False
 
 
 class _Header(_Strict):
@@ -71,16 +72,16 @@ def _name_of(value: Stored) -> str:
     return value.name
 
 
-def _is_safetensors(path: PathLike) -> bool:
-    with Path(path).open("rb") as stream:
-        return stream.read(9)[8:] == b"{"
-
-
 def check_output(path: PathLike) -> None:
     """Refuse a path that cannot be written, or where a slip would destroy some other file."""
     check_writable(path)
-    if Path(path).exists() and Path(path).stat().st_size and not _is_safetensors(path):
-        raise InputError(f"{path} exists and is not a model file; choose another name.")
+    if Path(path).exists() and Path(path).stat().st_size:
+        try:
+            _read_verified(path)
+        except ModelFileError as error:
+            raise InputError(
+                f"{path} exists and is not a model file; choose another name."
+            ) from error
 
 
 def save_model(path: PathLike, model: Model, parameters: Parameters) -> None:
@@ -132,8 +133,9 @@ def load_model(path: PathLike) -> tuple[Model, Parameters]:
 def _read_verified(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     if Path(path).stat().st_size < 9:
         raise ModelFileError(f"{path} is empty or truncated.")
-    if not _is_safetensors(path):
-        raise ModelFileError(f"{path} is not a hybridsnn model: it is not a safetensors file.")
+    with Path(path).open("rb") as stream:
+        if stream.read(9)[8:] != b"{":
+            raise ModelFileError(f"{path} is not a hybridsnn model: it is not a safetensors file.")
     try:
         with safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {}).get(_KEY)

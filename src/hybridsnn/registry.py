@@ -34,13 +34,17 @@ class Stored:
             STORED[name] = cls
 
     def to_arrays(self) -> dict[str, Array]:
-        """Return everything that `from_arrays` needs."""
-        return {f.name: np.asarray(getattr(self, f.name)) for f in fields(self) if f.init}
+        """Return everything that `from_arrays` needs. Fields that are `Stored` are left out."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {k: np.asarray(v) for k, v in values.items() if not isinstance(v, Stored)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        """Rebuild the value from the result of `to_arrays`."""
-        return cls(**{key: value if value.ndim else value.item() for key, value in arrays.items()})
+    def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
+        """Rebuild the value from the result of `to_arrays`. `parts` are fields already rebuilt."""
+        own = {field.name: arrays[field.name] for field in fields(cls) if field.name not in parts}
+        return cls(
+            **{k: value if value.ndim else value.item() for k, value in own.items()}, **parts
+        )
 
     @property
     def bytes(self) -> int:

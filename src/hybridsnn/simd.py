@@ -161,6 +161,17 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @_intrinsic
+def lanes_less(_: Any, a: Any, b: Any) -> Any:
+    """Return an integer whose bit i says whether a < b in lane i, for up to 32 lanes."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(a.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return (types.int64(a, b), generate) if isinstance(a, _VectorType) and a == b else None
+
+
+@_intrinsic
 def total(_: Any, vector: Any) -> Any:
     """Return the sum of the lanes, added by halves in a fixed order."""
 

@@ -11,10 +11,11 @@ import numpy as np
 from hybridsnn.arrays import F64, I64, Array
 from hybridsnn.encoders import Augmentation, Encoder
 from hybridsnn.errors import InputError, check_choice, check_number
+from hybridsnn.growth import SoftBoosting
 from hybridsnn.growth.audition import choose_augmentation
+from hybridsnn.growth.checks import cross_calibrated, warn_if_at_chance
 from hybridsnn.growth.loop import grow
 from hybridsnn.growth.plan import LEAST_OPS, Planner
-from hybridsnn.growth.soft import SoftBoosting
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.split import split_rows, validation_size
 from hybridsnn.growth.state import Boosting, Job, Round
@@ -45,6 +46,8 @@ class Options:
     early_exit: bool
     boosting: Any
     pool_size: int | None
+    inherit_weights: bool
+    cache_size: float
     augment: bool | str
     validation_fraction: float | str
     n_jobs: int | None
@@ -61,6 +64,8 @@ class Options:
         check_choice("topology", self.topology, ("tree", "flat"))
         check_choice("early_exit", self.early_exit, (True, False))
         check_number("pool_size", self.pool_size, whole=True, also=[None])
+        check_choice("inherit_weights", self.inherit_weights, (True, False))
+        check_number("cache_size", self.cache_size, also=[0])
         check_choice("augment", self.augment, ("auto", True, False))
         check_number("validation_fraction", self.validation_fraction, at_most=0.9, also=["auto", 0])
         if self.n_jobs is not None and not (
@@ -123,6 +128,7 @@ def fit_model(
         return Rows(code, prepared, indices, labels[indices], shares / shares.mean(), len(classes))
 
     training = rows(kept)
+    boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
     job = Job(
         training=training,
         validation=rows(held) if len(held) else training,
@@ -131,7 +137,9 @@ def fit_model(
         flat=options.topology == "flat",
         early_exit=options.early_exit,
         pool_size=options.pool_size,
-        max_rounds=options.max_rounds,
+        inherit_weights=options.inherit_weights,
+        cache_bytes=1e6 * options.cache_size,
+        max_rounds=boosting.most_rounds(options.max_rounds, can_validate=len(held) > 0),
         max_ops=(options.max_ops or math.inf) - code.worst_case.ops,
         deadline=deadline,
         n_workers=count_workers(options.n_jobs),
@@ -143,15 +151,19 @@ def fit_model(
         augmentation = next(iter(code.augmentations()), None) if options.augment else None
     if code.augmentations():
         say(f"augmentation: {augmentation or 'none'}")
-    boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
     grown, history = grow(job, boosting, planner, augmentation, say)
     accuracy = grown.accuracy if job.can_validate else None
-    return Fitted(
-        Model(code, Tree(grown.nodes), classes, input_kind, accuracy), history, augmentation
-    )
+    model = Model(code, Tree(grown.nodes), classes, input_kind, accuracy)
+    if job.can_validate:
+        warn_if_at_chance(model, X, job.validation)
+    elif options.validation_fraction == "auto":
+        model = cross_calibrated(model, X, job, boosting)
+    return Fitted(model, history, augmentation)
 
 
 def _check_classes(classes: Array, labels: I64) -> None:
+    if classes.dtype.kind not in "biufUO":
+        raise InputError(f"Labels must be numbers or text, not {classes.dtype}.")
     if len(classes) > MOST_CLASSES:
         raise InputError(f"y has {len(classes):,} classes; the most is {MOST_CLASSES:,}.")
     if labels.min() == labels.max():

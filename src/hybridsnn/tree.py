@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,8 +28,16 @@ class Node:
     weight: float  # its scores are added to the totals times this
     scale: float = 1.0  # softmax(scale * totals) are the probabilities of a row that ends here
     exit_margin: float = math.inf  # a row ends here if its best total leads the next by this much
-    reach: float = 1.0  # share of the validation rows that got this far
+    reach: float | None = None  # share of the validation rows that got this far, if known
     ops: float = 0.0  # its mean operations on them
+    hard: bool = False  # whether it votes for its best class alone, and not with its scores
+
+
+def with_certain_exits(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Let a row leave hard-voting nodes once all the votes still to come could not change it."""
+    remaining = np.cumsum([0.0, *(node.weight for node in nodes[:0:-1])])[:0:-1]
+    margins = [*(remaining * (1 + 1e-9) + 1e-12).tolist(), math.inf]
+    return tuple(replace(n, exit_margin=m, reach=None) for n, m in zip(nodes, margins, strict=True))
 
 
 @kernel
@@ -104,6 +112,8 @@ class Tree:
             scores = response.scores
             if scores.shape != (len(rows), totals.shape[1]):
                 raise ValueError(f"Node {index} gave scores of shape {scores.shape}.")
+            if node.hard:
+                scores = np.eye(scores.shape[1], dtype=np.float32)[scores.argmax(axis=1)]
             staying = _vote(scores, node.weight, node.exit_margin, index, rows, totals, verdicts)
             if observe:
                 observe(index, rows, node.network.count(given, response))
@@ -129,7 +139,8 @@ class Tree:
             is_last = index == children[node.parent][-1]
             lines.append(
                 f"{indent}{'`' if is_last else '|'}-- node {index}: {node.network}, "
-                f"vote {node.weight:.3g}, {node.ops:,.0f} ops, runs for {node.reach:.1%} of rows"
+                f"vote {node.weight:.3g}, {node.ops:,.0f} ops"
+                + ("" if node.reach is None else f", runs for {node.reach:.1%} of rows")
             )
             indent += "    " if is_last else "|   "
             waiting += [(child, indent) for child in reversed(children.get(index, []))]

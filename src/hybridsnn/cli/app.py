@@ -1,6 +1,7 @@
 """The commands and their arguments. Each imports what it needs, so that `--help` is quick."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from typer import Argument, Option
 
 from hybridsnn import __version__
 from hybridsnn.cli.text import printable
+from hybridsnn.errors import MissingExtraError
 
 app = typer.Typer(
     add_completion=False,
@@ -48,16 +50,25 @@ def train(
         str | None, Option(help="Data to score on. [default: DATA's test rows]")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Save the model here.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="A paper's settings: t-hybrid, t-adaboost or m-hybrid.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the rows for each candidate.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes the model.")] = 0,
     max_rounds: Annotated[int | None, Option(help="The most rounds.")] = None,
     max_time: Annotated[float | None, Option(help="Seconds for the fit.")] = None,
     max_ops: Annotated[float | None, Option(help="The most mean operations per decision.")] = None,
-    topology: Annotated[str, Option(help="tree, or flat: no node reads another.")] = "tree",
-    early_exit: Annotated[bool, Option(help="Let clear rows skip the later nodes.")] = True,
+    topology: Annotated[
+        str | None, Option(help="tree (usual), or flat: no node reads another.")
+    ] = None,
+    early_exit: Annotated[
+        bool | None,
+        Option(help="Let clear rows skip later nodes. [default: yes, except in recipes]"),
+    ] = None,
     augment: Annotated[
         bool | None, Option(help="Train on warped images. [default: if it helps]")
     ] = None,
-    input_kind: Annotated[str, Option(help="auto, table or image.")] = "auto",
+    input_kind: Annotated[str | None, Option(help="table or image. [default: by shape]")] = None,
     jobs: Jobs = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print no progress.")] = False,
     json: Json = False,
@@ -71,13 +82,15 @@ def train(
         "max_ops": max_ops,
         "topology": topology,
         "early_exit": early_exit,
-        "augment": "auto" if augment is None else augment,
+        "augment": augment,
         "input_kind": input_kind,
+        "unit__epochs": epochs,
         "n_jobs": jobs,
         "random_state": seed,
         "verbose": not quiet,
     }
-    run(data, test, output, settings, json)
+    given = {name: value for name, value in settings.items() if value is not None}
+    run(data, test, output, recipe, given, json)
 
 
 @app.command()
@@ -96,11 +109,19 @@ def predict(
 
 
 @app.command()
-def evaluate(model: ModelFile, data: Data, jobs: Jobs = None, json: Json = False) -> None:
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    energy: Annotated[
+        bool, Option("--energy", help="Estimate energy for each chip, and by the paper's formula.")
+    ] = False,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
     """Print accuracy and cost (on the test rows, if DATA has any)."""
     from hybridsnn.cli import use
 
-    use.evaluate(model, data, jobs, json)
+    use.evaluate(model, data, energy, jobs, json)
 
 
 @app.command()
@@ -111,11 +132,51 @@ def inspect(model: ModelFile, json: Json = False) -> None:
     use.inspect(model, json)
 
 
+@app.command()
+def prune(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", help="Save the pruned model here.")],
+    nodes: Annotated[int | None, Option(help="Keep this many of the largest votes.")] = None,
+    keep_ancestors: Annotated[
+        bool, Option("--keep-ancestors", help="With --nodes: keep light parents, without a vote.")
+    ] = False,
+    max_parameters: Annotated[int | None, Option(help="The most non-zero weights.")] = None,
+    max_ops: Annotated[
+        float | None, Option(help="The most operations: the mean on --data, or the worst case.")
+    ] = None,
+    data: Annotated[str | None, Option(help="Data on which to count operations and score.")] = None,
+    json: Json = False,
+) -> None:
+    """Remove nodes, by the paper's rule or to a budget."""
+    from hybridsnn.cli import use
+
+    limits = {"n_nodes": nodes, "max_parameters": max_parameters, "max_ops": max_ops}
+    use.prune(model, output, limits | {"keep_ancestors": keep_ancestors}, data, json)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[str | None, Argument(help="An experiment. Without one, list them.")] = None,
+    quick: Annotated[bool, Option("--quick", help="A smoke run on a few rows.")] = False,
+    output: Annotated[
+        Path,
+        Option("--output", "-o", help="Folder for results. Runs found there are not repeated."),
+    ] = Path("hybridsnn-results"),
+    jobs: Jobs = None,
+    json: Annotated[bool, Option("--json", help="Print a JSON list of rows.")] = False,
+) -> None:
+    """Run a paper's experiment, and print its figures beside ours."""
+    from hybridsnn.cli.reproduce import run
+
+    run(name, output, quick, jobs, json)
+
+
 def main() -> None:
     """Run a command. A user's mistake ends with one message and exit status 2."""
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
     try:
         app(prog_name="hybridsnn")
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         message = str(error) or "Out of memory."
         if isinstance(error, OSError) and error.strerror:
             message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror

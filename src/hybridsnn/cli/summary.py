@@ -7,6 +7,7 @@ from typing import Any
 
 from hybridsnn.arrays import Array
 from hybridsnn.cli.text import printable
+from hybridsnn.cost import CHIPS, PAPER_JOULES
 from hybridsnn.errors import InputError
 from hybridsnn.model import Model, Trace
 from hybridsnn.readers import Split
@@ -46,7 +47,10 @@ def count(model: Model, x: Array, n_jobs: int | None) -> tuple[Trace, dict[str, 
     """Run the rows, and return their trace and the cost figures."""
     trace = model.trace(x, n_jobs, count=True)
     cost = model.cost(trace)
-    return trace, cost.as_dict() | {"energy_45nm": cost.energy("45nm")}
+    return trace, cost.as_dict() | {
+        "energy": {chip: cost.energy(chip) for chip in CHIPS},
+        "paper_energy": {hardware: cost.paper_energy(hardware) for hardware in PAPER_JOULES},
+    }
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -81,19 +85,30 @@ def show(model: Model, figures: dict[str, Any], as_json: bool, with_tree: bool =
         note = f" ({unknown:,} have a label that the model does not know)" if unknown else ""
         lines["accuracy"] = f"{figures['accuracy']:.2%} on {figures['rows']:,} rows{note}"
     elif model.validation_accuracy is not None:
-        lines["accuracy"] = f"{model.validation_accuracy:.2%} on the rows that guided growth"
+        lines["accuracy"] = (
+            f"{model.validation_accuracy:.2%} on validation rows, which guided growth"
+        )
     if "ops" in figures:
         lines["cost"] = (
             "{synaptic_ops:,.0f} synaptic operations, {macs:,.0f} MACs, {neuron_updates:,.0f} "
             "neuron updates and {spikes:,.0f} spikes per decision"
         ).format_map(figures)
-        lines["energy"] = f"{1e9 * figures['energy_45nm']:,.1f} nJ (an estimate, for 45 nm)"
+        lines["energy"] = f"{1e9 * figures['energy']['45nm']:,.1f} nJ (an estimate, for 45 nm)"
     lines["worst case"] = f"{model.worst_case.ops:,} operations"
     lines["size"] = f"{model.parameters:,} parameters in {model.bytes:,} bytes"
     for name, text in lines.items():
         print(f"{name:<12}{printable(text)}")
     if with_tree:
         print(f"\n{model.tree}")
+
+
+def show_energy(figures: dict[str, Any]) -> None:
+    """Print the estimate for each chip, beside the paper's where it has one."""
+    print(f"\n{'nJ, estimated':<16}{'counted':>14}{'Shen et al.':>14}  constant from")
+    for chip, joules in figures["energy"].items():
+        by_paper = figures["paper_energy"].get(chip)
+        beside = "" if by_paper is None else f"{1e9 * by_paper:,.1f}"
+        print(f"{chip:<16}{1e9 * joules:>14,.1f}{beside:>14}  {CHIPS[chip].source}")
 
 
 def _classes(model: Model) -> str:

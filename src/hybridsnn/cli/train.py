@@ -15,6 +15,8 @@ from hybridsnn.estimators import HybridSNNClassifier
 from hybridsnn.inputs import check_values
 from hybridsnn.modelfile import check_output
 from hybridsnn.progress import Progress
+from hybridsnn.recipes import recipe
+from hybridsnn.units import FirstSpike
 
 _COSTED_ROWS = 10_000
 
@@ -23,11 +25,16 @@ def run(
     source: str,
     test_source: str | None,
     output: Path | None,
+    recipe_name: str | None,
     settings: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Train, save and report. Whatever can fail is tried before training."""
+    """Train, save and report. The output path and the test rows are checked before training."""
     verbose = settings["verbose"]
+    estimator = recipe(recipe_name) if recipe_name else HybridSNNClassifier()
+    if "unit__epochs" in settings and not recipe_name:
+        estimator.set_params(unit=FirstSpike())
+    estimator.set_params(**settings)
     if output:
         check_output(output)
     data = load_data(source, verbose)
@@ -37,18 +44,16 @@ def run(
         _check_test(labelled(test, test_source or f"The test part of {source}")[0], x)
 
     say, began = Progress(verbose), time.perf_counter()
-    estimator = HybridSNNClassifier(**settings).fit(x, y)
+    estimator.fit(x, y)
     seconds, model = time.perf_counter() - began, estimator.model_
     if output:
         estimator.save(output)
     say(f"saved {printable(str(output))}" if output else "not saved: give -o FILE to keep a model")
     if test:
-        figures = measure(model, test, test_source or source, settings["n_jobs"])
+        figures = measure(model, test, test_source or source, estimator.n_jobs)
     else:
         some = x[:: -(-len(x) // _COSTED_ROWS)]
-        figures = {"accuracy": model.validation_accuracy} | count(model, some, settings["n_jobs"])[
-            1
-        ]
+        figures = {"accuracy": model.validation_accuracy} | count(model, some, estimator.n_jobs)[1]
     figures |= {"accuracy_on": "test" if test else "validation", "fit_seconds": seconds}
     show(model, figures, as_json)
 

@@ -1,7 +1,17 @@
 """Encoders: from values to spikes."""
 
 from hybridsnn.encoders.base import Augmentation, Code, Encoder
+from hybridsnn.encoders.binary import BinaryEncoder
+from hybridsnn.encoders.csnn import CSNNEncoder
 from hybridsnn.encoders.image import ImageEncoder
 from hybridsnn.encoders.table import TableEncoder
 
-__all__ = ["Augmentation", "Code", "Encoder", "ImageEncoder", "TableEncoder"]
+__all__ = [
+    "Augmentation",
+    "BinaryEncoder",
+    "CSNNEncoder",
+    "Code",
+    "Encoder",
+    "ImageEncoder",
+    "TableEncoder",
+]

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from hybridsnn.arrays import F32, I32, I64, U8, Array, frozen_copy, read_only
 from hybridsnn.cost import Counts
-from hybridsnn.encoders.base import Code, Encoder, spread_sample
-from hybridsnn.encoders.pixels import TOP_LEVEL, Pixels
+from hybridsnn.encoders.base import Encoder
+from hybridsnn.encoders.pixels import TOP_LEVEL, PixelCode, Pixels, sample_images
 from hybridsnn.encoders.warp import Warp
 from hybridsnn.errors import check_number
 from hybridsnn.jit import kernel
-from hybridsnn.registry import nested, part
 from hybridsnn.spikes import WINDOW_END, Layout, Spikes
 
-_SAMPLE_PIXELS = 1_500_000
-_LEAST_SHARE = 0.02  # of a channel's spikes, for a polarity to get a plane
+_LEAST_SPIKES = 0.002  # per image, for a polarity to get a plane
 _SMALLEST_WARPED_SIDE = 4
 
 
@@ -44,12 +41,9 @@ def _latencies(levels: U8, channels: I32, ramps: F32, z: F32) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class ImageCode(Code, name="image"):
+class ImageCode(PixelCode, name="image"):
     """Planes of spikes, each for one channel's brighter or darker pixels."""
 
-    effort: ClassVar[float] = 0.18e-9
-
-    pixels: Pixels
     channels: I32  # (planes,): the image channel that each plane reads
     ramps: F32  # (planes, 2): see `_latencies`
 
@@ -61,10 +55,6 @@ class ImageCode(Code, name="image"):
         self._set(channels=channels, ramps=ramps)
 
     @cached_property
-    def input_shape(self) -> tuple[int, ...]:
-        return tuple(self.pixels.image_shape.tolist())
-
-    @cached_property
     def layout(self) -> Layout:
         _, height, width = self.pixels.shape
         return Layout(height, width, len(self.channels), planar=True)
@@ -73,12 +63,6 @@ class ImageCode(Code, name="image"):
     def worst_case(self) -> Counts:
         n_values = self.layout.height * self.layout.width * len(set(self.channels.tolist()))
         return Counts(macs=self.pixels.macs, neuron_updates=n_values, spikes=n_values)
-
-    def check_range(self, X: Array, low: float, high: float) -> None:
-        self.pixels.check_range(X, low, high)
-
-    def prepare(self, X: Array) -> U8:
-        return self.pixels.levels(X)
 
     def encode(self, prepared: U8) -> Spikes:
         z = np.empty((len(prepared), self.layout.n_channels), np.float32)
@@ -89,14 +73,6 @@ class ImageCode(Code, name="image"):
         if min(self.pixels.shape[1:]) < _SMALLEST_WARPED_SIDE:
             return []
         return [Warp(0.8), Warp(0.4), Warp(0.4, mirror=True)]
-
-    def to_arrays(self) -> dict[str, Array]:
-        own = {"channels": self.channels, "ramps": self.ramps}
-        return own | nested("pixels", self.pixels.to_arrays())
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        return cls(Pixels.from_arrays(part("pixels", arrays)), arrays["channels"], arrays["ramps"])
 
 
 @dataclass
@@ -123,18 +99,20 @@ class ImageEncoder(Encoder, name="image"):
         check_number("max_side", self.max_side, whole=True)
 
     def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> ImageCode:
-        sample = X[spread_sample(rows, max(200, _SAMPLE_PIXELS // X[0].size))]
-        pixels = Pixels.fit(sample, self.max_side)
+        sample = sample_images(X, rows)
+        pixels = Pixels.fit(X, sample, self.max_side)
         levels = pixels.levels(sample)
         planes = [
             (channel, ramp)
             for channel in range(levels.shape[1])
-            for ramp in self._ramps(np.bincount(levels[:, channel].ravel(), minlength=256))
+            for ramp in self._ramps(
+                np.bincount(levels[:, channel].ravel(), minlength=256), len(levels)
+            )
         ]
         channels, ramps = zip(*planes or [(0, (0, 1 / TOP_LEVEL))], strict=True)
         return ImageCode(pixels, np.array(channels), np.array(ramps))
 
-    def _ramps(self, histogram: I64) -> list[tuple[float, float]]:
+    def _ramps(self, histogram: I64, n_images: int) -> list[tuple[float, float]]:
         """Return (start, slope) for each polarity that one channel needs."""
         background = int(np.searchsorted(histogram.cumsum(), histogram.sum() / 2))
         offsets = np.arange(len(histogram)) - background
@@ -147,9 +125,8 @@ class ImageEncoder(Encoder, name="image"):
             cut = 0.3 * float(np.average(contrast.clip(max=full), weights=others))
         else:
             cut = self.threshold * full
-        n_spikes = others[contrast > cut].sum()
         return [
             (background + sign * cut, sign / (full - cut))
             for sign in (1, -1)
-            if others[sign * offsets > cut].sum() > _LEAST_SHARE * n_spikes
+            if others[sign * offsets > cut].sum() > _LEAST_SPIKES * n_images
         ]

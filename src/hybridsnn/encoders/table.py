@@ -15,6 +15,7 @@ from hybridsnn.jit import kernel, subroutine
 from hybridsnn.spikes import WINDOW_END, Layout, Spikes
 
 _SAMPLE_VALUES = 2_000_000
+_STEPS = 8  # Ranks between knots, so that an outlier flattens one step and not a whole field.
 _CUT = 0.2  # a field's response up to which it stays silent
 
 
@@ -26,19 +27,23 @@ def _fire(z: F32, row: int, channel: int, response: float) -> None:
 
 @kernel
 def _respond(values: F64, first_knots: I32, knots: F64, channels: I32, z: F32) -> None:
-    """Fire the fields of the two knots around each value, the nearer one earlier."""
+    """Fire the fields of the two knots around each value, the nearer one by rank earlier."""
     for row in range(len(values)):
         for column in range(values.shape[1]):
             value, first = values[row, column], first_knots[column]
             last = first_knots[column + 1] - 1
             if first == last:
                 continue
-            left = first
+            left, step = first, 0
             for knot in range(first + 1, last):
-                left += value >= knots[knot]
+                left += value >= knots[knot, 0]
+            for later in range(1, _STEPS):
+                step += value >= knots[left, later]
+            low = knots[left, step]
+            high = knots[left, step + 1] if step + 1 < _STEPS else knots[left + 1, 0]
             # Halves, because the difference of two finite numbers can overflow.
-            share = (value / 2 - knots[left] / 2) / (knots[left + 1] / 2 - knots[left] / 2)
-            share = min(max(share, 0.0), 1.0)
+            within = (value / 2 - low / 2) / (high / 2 - low / 2) if value > low else 0.0
+            share = (step + min(within, 1.0)) / _STEPS
             _fire(z, row, channels[left], 1 - share)
             _fire(z, row, channels[left + 1], share)
 
@@ -48,15 +53,15 @@ class TableCode(Code, name="table"):
     """Each column has ascending knots, and each knot that is not mute has a channel."""
 
     first_knots: I32  # (columns + 1,): where each column's knots start
-    knots: F64
+    knots: F64  # (knots, _STEPS): each knot, then the quantiles on the way to the next
     mute: Array  # per knot
 
     def __post_init__(self) -> None:
-        knots = frozen_copy("knots", self.knots, np.float64, (-1,))
+        knots = frozen_copy("knots", self.knots, np.float64, (-1, _STEPS))
         first = frozen_copy("first_knots", self.first_knots, np.int32, (-1,))
         if len(first) < 2 or first[0] != 0 or first[-1] != len(knots) or np.diff(first).min() < 1:
             raise ValueError("The columns do not divide the knots between them.")
-        mute = frozen_copy("mute", self.mute, np.bool_, knots.shape)
+        mute = frozen_copy("mute", self.mute, np.bool_, (len(knots),))
         self._set(first_knots=first, knots=knots, mute=mute)
 
     @cached_property
@@ -105,22 +110,33 @@ class TableEncoder(Encoder, name="table"):
             raise InputError(f"A table needs the shape (rows, columns); got {X.shape}.")
         sample = spread_sample(rows, max(2000, _SAMPLE_VALUES // X.shape[1]))
         knots, mute = [], []
-        for index, column in enumerate(X[sample].T):
-            values, counts = np.unique(column.astype(np.float64), return_counts=True)
-            usual = values[counts > len(column) / 2]
-            if len(values) == 1:  # The sample may have missed a rare value.
-                values = np.unique(X[rows, index].astype(np.float64))
-                counts = np.ones(len(values), np.int64)
-            knots.append(self._knots(values, counts, usual))
-            mute.append(np.isin(knots[-1], usual))
+        for index, column in enumerate(np.sort(X[sample].T.astype(np.float64))):
+            median = column[len(column) // 2]
+            is_usual = np.count_nonzero(column == median) > len(column) / 2
+            if column[0] == column[-1]:  # The sample may have missed a rare value.
+                column = np.unique(X[rows, index].astype(np.float64))
+            centres = self._centres(column, median if is_usual else None)
+            knots.append(_with_steps(centres, column))
+            mute.append((centres == median) & is_usual)
         first_knots = np.cumsum([0, *map(len, knots)])
         return TableCode(first_knots, np.concatenate(knots), np.concatenate(mute))
 
-    def _knots(self, values: F64, counts: I64, usual: F64) -> F64:
-        if len(values) <= self.fields:
-            return values
-        shares = np.linspace(0.005, 0.995, self.fields - len(usual))
-        weights = np.where(np.isin(values, usual), 0, counts)
-        return np.union1d(
-            np.quantile(values, shares, weights=weights, method="inverted_cdf"), usual
-        )
+    def _centres(self, column: F64, usual: float | None) -> F64:
+        """Return the fields' centres for a sorted column."""
+        if np.count_nonzero(column[1:] > column[:-1]) < self.fields:
+            return np.unique(column)
+        others, known = column[column != usual], [] if usual is None else [usual]
+        n_wanted = self.fields - len(known)
+        shares = 0.005 + 0.99 * np.arange(n_wanted) / max(n_wanted - 1, 1)
+        return np.unique([*others[(shares * len(others)).astype(int)], *known])
+
+
+def _with_steps(centres: F64, column: F64) -> F64:
+    """Return (centres, _STEPS): quantiles of the values between centres, or even steps if few."""
+    ends, shares = np.append(centres[1:], centres[-1]), np.arange(_STEPS) / _STEPS
+    first = column.searchsorted(centres, "right")[:, np.newaxis]
+    counts = column.searchsorted(ends)[:, np.newaxis] - first
+    by_rank = column.take((first + counts * shares).astype(int), mode="clip")
+    even = centres[:, np.newaxis] * (1 - shares) + ends[:, np.newaxis] * shares
+    steps: F64 = np.where((counts >= _STEPS) & (shares > 0), by_rank, even)
+    return steps

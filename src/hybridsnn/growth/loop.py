@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
 
-import numpy as np
-
-from hybridsnn.arrays import F64
 from hybridsnn.encoders.base import Augmentation
 from hybridsnn.growth.plan import Planner
 from hybridsnn.growth.pool import draw_seed, train_pool
@@ -23,32 +23,65 @@ def grow(
     say: Callable[[str], None],
 ) -> tuple[Grown, list[Round]]:
     """Add the best of a pool of candidates, round after round, until that no longer pays."""
-    rows, grown = job.training, Grown()
+    grown, weights = Grown(), job.training.weights
     history: list[Round] = []
-    weights, totals = rows.weights, np.zeros((rows.n_classes, len(rows)))
+    starts: dict[int | None, Network] = {}  # the latest network trained on each source
     while briefs := planner.next_round(grown, history):
         # Weights are updated here and not after the round, which may prove to be the last.
         if history and history[-1].accepted:
-            newest = grown.nodes[-1]
-            outcome = grown.feed(rows, newest.parent).evaluate(newest.network, job.n_workers)
-            totals += newest.weight * outcome.scores
-            weights = boosting.reweigh(rows, grown, totals)
+            weights, grown = boosting.reweigh(job, grown)
+        if augmentation is None:
+            grown = _with_cached_spikes(job, grown, [brief.parent for brief in briefs])
         number, began = len(history) + 1, clock()
         tempered = planner.temper(augmentation, briefs[0].effort)
-        proposals = _try_pool(job, boosting, grown, briefs, weights, tempered, number, say)
-        winner = int(np.argmin([proposal.objective for proposal in proposals]))
-        accepted = boosting.admits(grown, proposals[winner])
+        tasks = [
+            Task(
+                grown.feed(job.training, brief.parent, tempered),
+                job.training.labels,
+                job.training.n_classes,
+                weights,
+                draw_seed(job.seed, number, place),
+                brief.ops,
+                brief.effort,
+                brief.seconds,
+                starts.get(brief.parent),
+            )
+            for place, brief in enumerate(briefs)
+        ]
+        proposals = _try_pool(job, boosting, grown, briefs, tasks, partial(_say_done, say, number))
         candidates = tuple(
             Candidate(brief.parent, brief.unit, proposal.objective, proposal.accuracy, proposal.ops)
             for brief, proposal in zip(briefs, proposals, strict=True)
         )
+        winner = candidates.index(min(candidates, key=_rank))
+        accepted = boosting.admits(job, grown, proposals[winner])
         history.append(Round(candidates, winner, accepted, briefs[0].effort, clock() - began))
         say(f"round {number}: {_describe(proposals[winner], accepted, job.can_validate)}")
         if accepted:
             grown = proposals[winner]
+        if job.inherit_weights:
+            starts |= {tried.nodes[-1].parent: tried.nodes[-1].network for tried in proposals}
+            if accepted:
+                starts[len(grown.nodes) - 1] = grown.nodes[-1].network
         if grown.nodes and boosting.is_done(history):
             break
-    return grown, history
+    return boosting.finish(job, grown), history
+
+
+def _rank(candidate: Candidate) -> tuple[float, int]:
+    """Of equals, the one on the earliest source wins."""
+    return candidate.objective, -1 if candidate.parent is None else candidate.parent
+
+
+def _with_cached_spikes(job: Job, grown: Grown, parents: Sequence[int | None]) -> Grown:
+    """Hold the spikes of the pool's sources, as far as they fit, and let go of all others."""
+    cache, room = {}, job.cache_bytes
+    for key in dict.fromkeys(product((job.training, job.validation), parents)):
+        feed = grown.feed(*key)
+        if room > 0 and (size := 4 * len(feed) * feed.layout.n_channels) <= room:
+            cache[key] = grown.cache.get(key) or feed.read_all(job.n_workers)
+            room -= size
+    return replace(grown, cache=cache)
 
 
 def _try_pool(
@@ -56,27 +89,20 @@ def _try_pool(
     boosting: Boosting,
     grown: Grown,
     briefs: Sequence[Brief],
-    weights: F64,
-    augmentation: Augmentation | None,
-    number: int,
-    say: Callable[[str], None],
+    tasks: Sequence[Task],
+    on_progress: Callable[[float], None],
 ) -> list[Grown]:
     """Train the round's candidates, and return the tree that each would make."""
-    rows = job.training
-
-    def task(place: int, brief: Brief) -> Task:
-        source = grown.feed(rows, brief.parent, augmentation)
-        seed = draw_seed(job.seed, number, place)
-        budget = brief.ops, brief.effort, brief.seconds
-        return Task(source, rows.labels, rows.n_classes, weights, seed, *budget)
 
     def assess(place: int, network: Network) -> Grown:
         return boosting.assess(job, grown, briefs[place].parent, network)
 
-    entries = [(brief.unit, task(place, brief)) for place, brief in enumerate(briefs)]
-    return train_pool(
-        entries, assess, job.n_workers, lambda done: say(f"round {number}: {done:.0%}")
-    )
+    entries = [(brief.unit, task) for brief, task in zip(briefs, tasks, strict=True)]
+    return train_pool(entries, assess, job.n_workers, on_progress)
+
+
+def _say_done(say: Callable[[str], None], number: int, share: float) -> None:
+    say(f"round {number}: {share:.0%}")
 
 
 def _describe(proposal: Grown, accepted: bool, held_out: bool) -> str:

@@ -15,6 +15,7 @@ from hybridsnn.jit import clock
 from hybridsnn.units.base import Unit
 
 LEAST_OPS = 32
+_MOST_FIRST_OPS = 40_000
 _LAST_TO_GROW = 4  # later nodes are like this one
 _USUAL_ROUNDS = 3  # a time budget is first shared out among this many
 _THINNEST_SHARE = 0.3  # of its usual effort: below this, fewer rounds do better
@@ -31,7 +32,9 @@ class Planner:
         self._raw = Feed(job.training)
         sample = self._raw.read(np.arange(0, len(self._raw), max(1, len(self._raw) // 257)))
         n_spikes = float(sample.fired.sum(axis=1).mean())
-        self.first_ops = min(16 * n_spikes + 40 * job.training.n_classes, 0.6 * job.max_ops)
+        self.first_ops = min(
+            16 * n_spikes + 40 * job.training.n_classes, _MOST_FIRST_OPS, 0.6 * job.max_ops
+        )
         self.row_effort = self._raw.effort + 1e-9 * (700 + 0.35 * self.first_ops)
         n_rows = len(job.training)
         self._first_effort = self.row_effort * n_rows * min(max(6000 / math.sqrt(n_rows), 8), 150)
@@ -58,7 +61,7 @@ class Planner:
         if history:
             waves = math.ceil(len(history[-1].candidates) / job.n_workers)
             self.pace = history[-1].seconds / (history[-1].effort * waves)
-        rounds_left = (job.max_rounds or math.inf) - len(history) if job.can_validate else 0
+        rounds_left = (job.max_rounds or math.inf) - len(history)
         if grown.nodes and rounds_left < 1:
             return []
         if not grown.nodes and len(history) == _FIRST_NODE_TRIES:

@@ -13,7 +13,6 @@ from hybridsnn.arrays import F64, softmax
 from hybridsnn.errors import check_number
 from hybridsnn.growth.calibration import fit_factors
 from hybridsnn.growth.exits import choose_exits
-from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.state import Boosting, Grown, Job, Round
 from hybridsnn.tree import Node
 from hybridsnn.units.base import Network
@@ -41,6 +40,9 @@ class SoftBoosting(Boosting, name="soft"):
     def __post_init__(self) -> None:
         check_number("focus", self.focus, at_most=1, also=[0])
         check_number("ops_price", self.ops_price, also=[0])
+
+    def most_rounds(self, asked: int | None, can_validate: bool) -> int | None:
+        return asked if can_validate else 1
 
     def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
         rows = job.validation
@@ -70,18 +72,24 @@ class SoftBoosting(Boosting, name="soft"):
         loss = exits.log_loss + 1 / len(rows)
         objective = math.log(loss) + self.ops_price * math.log1p(exits.ops)
         usable = exits.within_budget and exits.reach[-1] > 0
-        return Grown(nodes, outcomes, objective if usable else math.inf, exits.accuracy, exits.ops)
+        objective = objective if usable else math.inf
+        return Grown(
+            nodes, outcomes, objective, exits.accuracy, exits.ops, grown.memory, grown.cache
+        )
 
-    def admits(self, grown: Grown, proposal: Grown) -> bool:
+    def admits(self, job: Job, grown: Grown, proposal: Grown) -> bool:
         return proposal.objective < grown.objective - _LEAST_GAIN * len(grown.nodes)
 
-    def reweigh(self, rows: Rows, grown: Grown, totals: F64) -> F64:
-        right = softmax(grown.nodes[-1].scale * totals, axis=0)[rows.labels, np.arange(len(rows))]
+    def reweigh(self, job: Job, grown: Grown) -> tuple[F64, Grown]:
+        rows, newest = job.training, grown.nodes[-1]
+        outcome = grown.feed(rows, newest.parent).evaluate(newest.network, job.n_workers)
+        totals = newest.weight * outcome.scores + (0 if grown.memory is None else grown.memory)
+        right = softmax(newest.scale * totals, axis=0)[rows.labels, np.arange(len(rows))]
         # For a row that is right this is AdaBoost's exp(-margin / 2), but it never passes 1, so a
         # wrong label cannot take over.
         doubt = rows.weights * np.sqrt(1 - right + 1e-12)
         weights: F64 = (1 - self.focus) * rows.weights + self.focus * doubt / doubt.mean()
-        return weights
+        return weights, replace(grown, memory=totals)
 
     def is_done(self, history: Sequence[Round]) -> bool:
         return sum(not past.accepted for past in history) >= _REFUSALS

@@ -35,7 +35,10 @@ class Rows:
 
     def sample(self, most: int, rng: np.random.Generator) -> Rows:
         """Return at most `most` rows, picked at random."""
-        kept = np.sort(rng.choice(len(self), min(most, len(self)), replace=False))
+        return self.take(np.sort(rng.choice(len(self), min(most, len(self)), replace=False)))
+
+    def take(self, kept: I64) -> Rows:
+        """Return the rows at these places."""
         weights = self.weights[kept] / self.weights[kept].mean()
         return replace(self, indices=self.indices[kept], labels=self.labels[kept], weights=weights)
 
@@ -54,6 +57,7 @@ class Feed:
     rows: Rows
     networks: tuple[Network, ...] = ()
     augmentation: Augmentation | None = None
+    cached: Spikes | None = None  # of every row: takes the place of the encoder and augmentation
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,7 +66,7 @@ class Feed:
     def _sampled(self) -> list[Spikes]:
         """The spikes of a few rows, at the encoder and after each network."""
         some = np.linspace(0, len(self) - 1, 64, dtype=np.int64)
-        stages = [Feed(self.rows).read(some)]
+        stages = [Feed(self.rows, cached=self.cached).read(some)]
         for network in self.networks:
             stages.append(network.run(stages[-1]).spikes)
         return stages
@@ -82,13 +86,26 @@ class Feed:
         return int(self.rows.prepared[0].size) * per_value + sum(n.effort(s) for n, s in inputs)
 
     def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
-        prepared = self.rows.prepared.take(self.rows.indices[rows], axis=0)
-        if rng is not None and self.augmentation is not None:
-            prepared = self.augmentation(prepared, rng)
-        spikes = self.rows.code.encode(prepared)
+        if self.cached is None:
+            prepared = self.rows.prepared.take(self.rows.indices[rows], axis=0)
+            if rng is not None and self.augmentation is not None:
+                prepared = self.augmentation(prepared, rng)
+            spikes = self.rows.code.encode(prepared)
+        else:
+            spikes = self.cached.take(rows)
         for network in self.networks:
             spikes = network.run(spikes).spikes
         return spikes
+
+    def read_all(self, n_jobs: int | None) -> Spikes:
+        """Return the spikes of every row, without augmentation."""
+        z = np.empty((len(self), self.layout.n_channels), np.float32)
+
+        def read_chunk(chunk: slice) -> None:
+            z[chunk] = self.read(np.arange(chunk.start, chunk.stop)).z
+
+        for_each_chunk(read_chunk, len(self), self.chunk, n_jobs)
+        return Spikes(z, self.layout)
 
     def evaluate(self, network: Network, n_jobs: int | None = 1, count: bool = False) -> Outcome:
         """Run a network on every row, without augmentation."""

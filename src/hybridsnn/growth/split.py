@@ -37,13 +37,19 @@ def split_rows(
 def _by_class(rows: I64, labels: I64, size: int) -> I64:
     order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
     ranks = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    quotas = np.minimum(np.round(counts * size / len(rows)), counts - 1)
+    # Rounding the running total lets small classes take turns to give a row.
+    shares = np.diff(np.round(np.cumsum(counts) * size / len(rows)), prepend=0)
+    quotas = np.minimum(shares, counts - 1)
     held: I64 = rows[order[ranks < np.repeat(quotas, counts)]]
     return held
 
 
 def _by_group(rows: I64, labels: I64, groups: Array, size: int, rng: np.random.Generator) -> I64:
-    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    _, group_of, sizes = np.unique(
+        groups.astype(str) if groups.dtype == object else groups,
+        return_inverse=True,
+        return_counts=True,
+    )
     order, ends = np.argsort(group_of, kind="stable"), np.cumsum(sizes)
     left = np.bincount(labels)
     present = left > 0

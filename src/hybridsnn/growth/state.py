@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hybridsnn.arrays import F64
 from hybridsnn.encoders.base import Augmentation
 from hybridsnn.growth.sources import Feed, Outcome, Rows
 from hybridsnn.registry import Settings
-from hybridsnn.tree import Node, Tree
+from hybridsnn.spikes import Spikes
+from hybridsnn.tree import Node
 from hybridsnn.units.base import Network, Unit
 
 
@@ -27,6 +28,8 @@ class Job:
     flat: bool
     early_exit: bool
     pool_size: int | None
+    inherit_weights: bool
+    cache_bytes: float
     max_rounds: int | None
     max_ops: float  # for the nodes: the encoder's share is already taken off
     deadline: float  # on `jit.clock`
@@ -47,13 +50,18 @@ class Grown:
     objective: float = math.inf  # the least in a round wins
     accuracy: float = 0.0  # on the validation rows
     ops: float = 0.0
+    memory: F64 | None = None  # whatever the rule keeps about the training rows
+    cache: Mapping[tuple[Rows, int | None], Spikes] = field(default_factory=dict)
 
     def feed(
         self, rows: Rows, parent: int | None, augmentation: Augmentation | None = None
     ) -> Feed:
         """Return the spikes that a child of `parent` would read."""
-        lineage = [] if parent is None else Tree(self.nodes).lineage(parent)
-        return Feed(rows, tuple(self.nodes[index].network for index in lineage), augmentation)
+        networks: list[Network] = []
+        while parent is not None and (rows, parent) not in self.cache:
+            networks.insert(0, self.nodes[parent].network)
+            parent = self.nodes[parent].parent
+        return Feed(rows, tuple(networks), augmentation, self.cache.get((rows, parent)))
 
 
 class Brief(NamedTuple):
@@ -89,18 +97,26 @@ class Round(NamedTuple):
 class Boosting(Settings, ABC):
     """The replaceable parts of the loop: the vote, the winner, the gate and the sample weights."""
 
+    def most_rounds(self, asked: int | None, can_validate: bool) -> int | None:
+        """Return the limit on rounds, given the user's."""
+        return asked
+
     @abstractmethod
     def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
         """Return the tree as it would be with this candidate, voted and judged."""
 
     @abstractmethod
-    def admits(self, grown: Grown, proposal: Grown) -> bool:
+    def admits(self, job: Job, grown: Grown, proposal: Grown) -> bool:
         """Whether the round's winner joins."""
 
     @abstractmethod
-    def reweigh(self, rows: Rows, grown: Grown, totals: F64) -> F64:
-        """Return the sample weights, with mean 1, given the tree's totals (classes, rows)."""
+    def reweigh(self, job: Job, grown: Grown) -> tuple[F64, Grown]:
+        """Once a node has joined, return the sample weights (mean 1) and the state to keep."""
 
-    @abstractmethod
     def is_done(self, history: Sequence[Round]) -> bool:
         """Whether to stop, although the budgets allow another round."""
+        return False
+
+    def finish(self, job: Job, grown: Grown) -> Grown:
+        """Return the tree to keep."""
+        return grown

@@ -1,6 +1,8 @@
 """Units: the learners that become a tree's nodes."""
 
 from hybridsnn.units.base import Network, Response, Source, Task, Unit
+from hybridsnn.units.first_spike.mostafa import Mostafa
 from hybridsnn.units.first_spike.unit import FirstSpike
+from hybridsnn.units.tempotron.unit import Tempotron
 
-__all__ = ["FirstSpike", "Network", "Response", "Source", "Task", "Unit"]
+__all__ = ["FirstSpike", "Mostafa", "Network", "Response", "Source", "Task", "Tempotron", "Unit"]

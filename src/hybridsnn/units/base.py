@@ -66,6 +66,11 @@ class Network(Stored, ABC):
     def parameters(self) -> int:
         """The number of non-zero weights."""
 
+    @property
+    def dense_weights(self) -> int:
+        """The number of weights, zero or not and without biases, as Shen et al. count them."""
+        return self.parameters
+
     def effort(self, spikes: Spikes) -> float:
         """Return the nominal seconds that `run` takes for a row like these; see `Task.effort`."""
         return 1e-10 * self.parameters
@@ -102,9 +107,17 @@ class Task:
             if done == 1:
                 return
 
-    def draw_rows(self, size: int, rng: np.random.Generator) -> Iterator[I64]:
-        """Yield `size` shuffled rows at a time for ever, each as often as its weight says."""
-        ends = np.cumsum(self.weights)
+    def batches(
+        self, size: int, rng: np.random.Generator, resample: bool
+    ) -> Iterator[tuple[I64, F64]]:
+        """Yield `size` shuffled rows at a time for ever, with the weights to give their losses.
+
+        With `resample`, each row comes as often as its weight says, and those weights are 1.
+        """
+        ones = np.ones(len(self.weights))
+        ends, left = (
+            (np.cumsum(self.weights), ones) if resample else (np.cumsum(ones), self.weights)
+        )
         waiting = np.empty(0, np.int64)
         while True:
             while len(waiting) < size:
@@ -112,7 +125,7 @@ class Task:
                 copies = np.diff(np.floor(ends + rng.random()), prepend=0).astype(np.int64)
                 epoch = rng.permutation(np.repeat(np.arange(len(ends)), copies))
                 waiting = np.concatenate([waiting, epoch])
-            yield waiting[:size]
+            yield waiting[:size], left[waiting[:size]]
             waiting = waiting[size:]
 
 

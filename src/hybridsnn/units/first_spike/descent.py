@@ -10,13 +10,10 @@ from hybridsnn import simd
 from hybridsnn.arrays import F32, I64
 from hybridsnn.jit import kernel, subroutine
 from hybridsnn.simd import LANES, if_less, load, multiply_add, store
+from hybridsnn.units.first_spike.adam import VALUE, adam_step
 from hybridsnn.units.first_spike.kernels import Synapses, add_weight_gradients, fire_late
 from hybridsnn.units.first_spike.readout import read_out
 
-# Rows of the state array, which has a column for each parameter.
-VALUE, GRADIENT, MEAN, VARIANCE, STEP, DECAY = range(6)
-
-_MOMENTUM, _MEMORY = 0.9, 0.99
 # Most rows are soon right beyond doubt. Leaving out their backward pass saves a third of the time.
 _NEGLIGIBLE_ERROR = 0.02
 _NEGLIGIBLE_CLASS = 0.002
@@ -87,27 +84,6 @@ def _backward_through_readout(
 
 
 @subroutine
-def _adam(state: F32, rate: float, n_steps: int) -> None:
-    """Take one step with decoupled weight decay, and clear the gradients."""
-    size, zero = state.shape[1], simd.zeros(LANES)
-    correction = 1 / (1 - _MEMORY**n_steps)
-    for i in range(0, size, LANES):
-        # The offset keeps idle synapses' moments from fading into slow denormal numbers.
-        gradient = load(state, GRADIENT * size + i, zero) + 1e-15
-        mean = load(state, MEAN * size + i, zero) * _MOMENTUM + gradient * (1 - _MOMENTUM)
-        variance = load(state, VARIANCE * size + i, zero) * _MEMORY
-        variance = multiply_add(gradient * gradient, 1 - _MEMORY, variance)
-        step = load(state, STEP * size + i, zero) * mean
-        step = step / (simd.square_root(variance * correction) + 1e-10)
-        value = load(state, VALUE * size + i, zero)
-        step = multiply_add(value, load(state, DECAY * size + i, zero), step)
-        store(state, VALUE * size + i, value - step * rate)
-        store(state, GRADIENT * size + i, zero)
-        store(state, MEAN * size + i, mean)
-        store(state, VARIANCE * size + i, variance)
-
-
-@subroutine
 def _cap_excitation(weights: F32, n_fields: int) -> None:
     """Scale down any neuron whose positive weights sum to more than _MOST_EXCITATION."""
     width, zero = weights.shape[1], simd.zeros(LANES)
@@ -165,6 +141,6 @@ def descend(
             gradients.reference_weights,
         )
         n_steps += 1
-        _adam(state, rate, n_steps)
+        adam_step(state, rate, n_steps)
         _cap_excitation(weights, layer.first_runs.size - 1)
     return n_steps

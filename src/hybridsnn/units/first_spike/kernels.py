@@ -20,6 +20,7 @@ from hybridsnn import simd
 from hybridsnn.arrays import F32, I32
 from hybridsnn.jit import kernel, subroutine
 from hybridsnn.simd import LANES, Vector, if_less, load, multiply_add, store
+from hybridsnn.sorting import sort_spikes, sorting_space
 
 # Rows whose events are listed together, so that a tile's weights serve all of them from cache.
 _BLOCK = 64
@@ -86,31 +87,12 @@ def _list_events(
 
 @subroutine
 def _sort_events(events: Events, n_rows: int, reference: np.float32) -> None:
-    """Add the reference spike, as slot -1, and put each row in order of time.
-
-    Positive floats sort like their bits, so this is a radix sort: four passes of a byte each.
-    """
-    capacity = events.z.shape[1]
-    all_keys = events.z.view(np.uint32)
-    spare_keys, spare_slots = np.empty(capacity, np.uint32), np.empty(capacity, np.int32)
-    starts = np.empty(257, np.uint32)
+    """Add the reference spike, as slot -1, and put each row in order of time."""
+    space = sorting_space(events.z.shape[1])
     for row in range(n_rows):
-        count = events.counts[row] + 1
+        count = events.counts[row] = events.counts[row] + 1
         events.z[row, count - 1], events.slots[row, count - 1] = reference, -1
-        events.counts[row] = count
-        keys, slots, to_keys, to_slots = all_keys[row], events.slots[row], spare_keys, spare_slots
-        for shift in range(0, 32, 8):
-            for digit in range(257):
-                starts[digit] = 0
-            for k in range(count):
-                starts[(keys[k] >> shift & 255) + 1] += 1
-            for digit in range(256):
-                starts[digit + 1] += starts[digit]
-            for k in range(count):
-                digit = keys[k] >> shift & 255
-                to_keys[starts[digit]], to_slots[starts[digit]] = keys[k], slots[k]
-                starts[digit] += 1
-            keys, slots, to_keys, to_slots = to_keys, to_slots, keys, slots
+        sort_spikes(events.z[row, :count], events.slots[row, :count], space)
 
 
 def _over_tiles(visit: Callable[..., None], in_order: bool = False) -> Callable[..., None]:
@@ -160,16 +142,28 @@ def _fire_in_order(
     zero: Vector, layer: Synapses, events: Events, tile: Tile, z_out: F32, slopes: F32
 ) -> None:
     weights, width = layer.weights, layer.weights.shape[1]
-    reference = load(layer.reference_weights, tile.neuron, zero)
     for row in range(np.uint64(tile.n_rows)):
-        p, s, listening, now = zero, zero - 1, zero + 1, np.float32(0)
+        p, s, now = zero, zero - 1, np.float32(0)
+        causal_p, causal_s, highest = p, s, s
         for k in range(np.uint64(events.counts[row])):
             z, slot = events.z[row, k], events.slots[row, k]
             # Simultaneous spikes act as one, or their order would decide who fires.
             if z > now:
-                listening, now = if_less(p, s * z, 0, listening), z
-            w = reference if slot < 0 else load(weights, slot * width + tile.column, zero)
-            p, s = multiply_add(w * listening, z, p), multiply_add(w, listening, s)
+                causal_p, causal_s = (
+                    if_less(0, highest, causal_p, p),
+                    if_less(0, highest, causal_s, s),
+                )
+                excess, now = multiply_add(s, z, -0.0 - p), z
+                highest = if_less(excess, highest, highest, excess)
+            w = (
+                load(weights, slot * width + tile.column, zero)
+                if slot >= 0
+                else load(layer.reference_weights, tile.neuron, zero)
+            )
+            p, s = multiply_add(w, z, p), s + w
+            if k & 63 == 63 and simd.total(if_less(0, highest, 0, 1)) == 0:
+                break
+        p, s = if_less(0, highest, causal_p, p), if_less(0, highest, causal_s, s)
         at = (tile.first_row + np.intp(row)) * z_out.shape[1] + tile.neuron
         _settle(p, s, layer.deadline, z_out, slopes, at)
 
@@ -228,7 +222,7 @@ _sweep_gradients = _over_tiles(_add_gradients)
 def fire_in_order(layer: Synapses, z_in: F32, z_out: F32, slopes: F32) -> None:
     """Fill `z_out` (rows, neurons) from `z_in` (rows, inputs), for any weights and times.
 
-    A neuron stops listening once P < S z at the time z of the next spike, for it has then fired.
+    At each spike, z (V - 1) = S z - P. A neuron's causal sums stop once that has been above 0.
     `slopes` receives 1 / S (0 if silent) for the backward pass, unless it is empty.
     """
     _sweep_in_order(layer, z_in, (z_out, slopes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -113,6 +113,5 @@ class Layer(Stored):
         return pack_sparse("weights", arrays.pop("weights")) | arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        dense = {key: value for key, value in arrays.items() if not key.startswith("weights.")}
-        return super().from_arrays(dense | {"weights": unpack_sparse("weights", arrays)})
+    def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
+        return super().from_arrays(arrays, weights=unpack_sparse("weights", arrays))

@@ -9,7 +9,7 @@ import numpy as np
 from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only
 from hybridsnn.simd import LANES
 from hybridsnn.spikes import Spikes
-from hybridsnn.units.first_spike import descent
+from hybridsnn.units.first_spike import adam, descent
 from hybridsnn.units.first_spike.descent import Parameters, Scratch
 from hybridsnn.units.first_spike.kernels import Synapses, fire_late
 from hybridsnn.units.first_spike.layer import NO_SLOPES, Layer, find_runs
@@ -43,8 +43,8 @@ class Learner:
         self._input_rates: F64 = sample.fired.mean(axis=0)
         n_neurons = len(wiring.fields) * wiring.width
         size = wiring.fields.size * wiring.width + n_neurons * (1 + n_classes) + n_classes
-        self._state: F32 = aligned_zeros((descent.DECAY + 1, -(-size // LANES) * LANES))
-        self._values, self._gradients = self._row(descent.VALUE), self._row(descent.GRADIENT)
+        self._state: F32 = aligned_zeros((adam.N_ROWS, -(-size // LANES) * LANES))
+        self._values, self._gradients = self._row(adam.VALUE), self._row(adam.GRADIENT)
         self._frozen = Parameters(*map(read_only, self._values))
         reference = np.float32(sample.layout.latest)
         self._synapses = Synapses(
@@ -76,9 +76,9 @@ class Learner:
         values.reference_weights[:] = _NEUTRAL_REFERENCE
         values.readout[:] = rng.standard_normal(values.readout.shape, np.float32) * _START * readout
         scales = weight, 0.3 * drive / float(synapses.deadline - synapses.reference), readout, 0.1
-        for step, scale in zip(self._row(descent.STEP), scales, strict=True):
+        for step, scale in zip(self._row(adam.STEP), scales, strict=True):
             step[:] = scale
-        decays = self._row(descent.DECAY)
+        decays = self._row(adam.DECAY)
         decays.weights[:] = decays.readout[:] = decay
 
     def learn(self, spikes: Spikes, labels: I64, rate: float) -> None:
@@ -117,7 +117,7 @@ class Learner:
             np.tile(hidden_rates, self._n_classes),
         )
         np.concatenate(parts, out=ops[: sum(map(len, parts))])
-        ops *= self._state[descent.STEP] > 0
+        ops *= self._state[adam.STEP] > 0
         return ops
 
     def note_sensitivity(self) -> None:
@@ -126,7 +126,7 @@ class Learner:
         Adam's own estimate forgets the synapses of whatever is already learned, rare classes too.
         """
         self._sensitivity *= _FADING
-        self._sensitivity += self._state[descent.VARIANCE]
+        self._sensitivity += self._state[adam.VARIANCE]
 
     def ops(self) -> float:
         """Estimate the mean operations per decision."""
@@ -138,11 +138,11 @@ class Learner:
         if ops.sum() <= most_ops:
             return
         # Zeroing a weight raises the loss by about w^2 times the variance of its gradient.
-        worth = np.square(state[descent.VALUE]) * self._sensitivity / (ops + 0.01)
-        synapses = np.flatnonzero(state[descent.DECAY] > 0)
+        worth = np.square(state[adam.VALUE]) * self._sensitivity / (ops + 0.01)
+        synapses = np.flatnonzero(state[adam.DECAY] > 0)
         ranked = synapses[np.argsort(worth[synapses])]
         n_removed = np.searchsorted(np.cumsum(ops[ranked], dtype=float), ops.sum() - most_ops) + 1
-        for row in (descent.VALUE, descent.STEP, descent.DECAY):
+        for row in (adam.VALUE, adam.STEP, adam.DECAY):
             state[row, ranked[:n_removed]] = 0
 
     def freeze(self) -> FirstSpikeNetwork:

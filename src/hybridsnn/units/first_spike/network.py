@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class FirstSpikeNetwork(Network, name="first-spike"):
             raise ValueError(f"The fields do not form a grid of {self.field_rows} rows.")
         if not 0 <= self.halvings <= MOST_HALVINGS or not math.isfinite(self.layer.deadline):
             raise ValueError("The readout needs a finite deadline and a usable time constant.")
-        self._set(readout=readout, bias=bias)
+        self._set(readout=readout, bias=bias, halvings=int(self.halvings))
 
     @cached_property
     def _layout(self) -> Layout:
@@ -86,26 +86,20 @@ class FirstSpikeNetwork(Network, name="first-spike"):
     def parameters(self) -> int:
         return self.layer.parameters + int(self._readout_fan_out.sum()) + len(self.bias)
 
+    @property
+    def dense_weights(self) -> int:
+        return self.layer.weights.size + self.readout.size
+
     def __str__(self) -> str:
         layout = self._layout
         fields = f" in {layout.height}x{layout.width} fields" if len(self.layer.fields) > 1 else ""
         return f"{self.layer.n_neurons:,} first-spike neurons{fields}"
 
     def to_arrays(self) -> dict[str, Array]:
-        return {
-            **nested("layer", self.layer.to_arrays()),
-            **pack_sparse("readout", self.readout),
-            "bias": self.bias,
-            "field_rows": np.asarray(self.field_rows),
-            "halvings": np.asarray(self.halvings),
-        }
+        arrays = super().to_arrays() | nested("layer", self.layer.to_arrays())
+        return pack_sparse("readout", arrays.pop("readout")) | arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        return cls(
-            Layer.from_arrays(part("layer", arrays)),
-            unpack_sparse("readout", arrays),
-            arrays["bias"],
-            int(arrays["field_rows"]),
-            int(arrays["halvings"]),
-        )
+    def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
+        layer = Layer.from_arrays(part("layer", arrays))
+        return super().from_arrays(arrays, layer=layer, readout=unpack_sparse("readout", arrays))

@@ -103,11 +103,11 @@ class FirstSpike(Unit, name="first-spike"):
         chunk = batch * max(1, min(chunk, n_rows // _CHECKS) // batch)
         learner = Learner(wiring, sample, task.n_classes, batch, self.weight_decay, rng)
 
-        draws, checks = task.draw_rows(chunk, rng), 0
+        draws, checks = task.batches(chunk, rng, resample=True), 0
         dense = learner.ops()
         goal = task.ops if self.neurons == "auto" else max(task.ops, dense / _SURPLUS)
         for done in task.schedule(max(_CHECKS, n_rows // chunk)):
-            rows = next(draws)
+            rows, _ = next(draws)
             rate = self.learning_rate * min(done / _WARM_UP, (1.001 - done) / (1 - _WARM_UP))
             learner.learn(source.read(rows, rng), task.labels[rows], rate)
             due = int(_CHECKS * done)

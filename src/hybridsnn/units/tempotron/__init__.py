@@ -1,0 +1,1 @@
+"""The tempotron unit of Gütig and Sompolinsky (2006)."""
