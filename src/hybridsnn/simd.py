@@ -172,6 +172,16 @@ def lanes_less(_: Any, a: Any, b: Any) -> Any:
 
 
 @_intrinsic
+def first_lane(_: Any, lanes: Any) -> Any:
+    """Return the place of the lowest set bit in a result of `lanes_less`."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@_intrinsic
 def total(_: Any, vector: Any) -> Any:
     """Return the sum of the lanes, added by halves in a fixed order."""
 

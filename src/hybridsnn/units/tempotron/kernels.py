@@ -13,7 +13,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hybridsnn import simd
 from hybridsnn.arrays import F32, F64, I32, I64, Array
@@ -114,7 +113,7 @@ def _solve_stretch(
 ) -> None:
     """Look for the peak and the spike between inputs k and k + 1, in the marked lanes of a tile."""
     while lanes:
-        j, lanes = first + trailing_zeros(lanes), lanes & lanes - 1
+        j, lanes = first + simd.first_lane(lanes), lanes & lanes - 1
         a, b = np.float64(state[_A, j]), np.float64(state[_B, j])
         if a <= 0 or b * cell.tau_m <= a * cell.tau_s:
             continue  # V falls, or stays below 0.
