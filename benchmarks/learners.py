@@ -17,7 +17,7 @@ import numpy as np
 from harness import heading, row, run_pinned
 
 # As in the paper's runs on ten digits. Three in five of the CSNN encoder's features fire.
-FEATURES, GROUP, CLASSES, STEPS, FIRING = 864, 12, 10, 100, 0.6
+FEATURES, GROUP, CLASSES, WINDOW, FIRING = 864, 12, 10, 100, 0.6
 PIXELS, HIDDEN = 784, 800
 
 
@@ -47,20 +47,22 @@ def time_peers() -> dict[str, float]:
     from spikingjelly.timing_based.neuron import Tempotron
 
     torch.set_num_threads(1)
-    tempotron = Tempotron(FEATURES, GROUP * CLASSES, STEPS)
-    weights = (torch.rand(HIDDEN, PIXELS) * 8 / (PIXELS + 1)).requires_grad_()
+    tempotron = Tempotron(FEATURES, GROUP * CLASSES, duration=2.0 * WINDOW)
+    weights = (torch.rand(PIXELS, HIDDEN) * 8 / (PIXELS + 1)).requires_grad_()
 
     def mostafa(z: torch.Tensor) -> torch.Tensor:
         z, order = z.sort(dim=1)
-        ordered = weights[:, order].transpose(0, 1)
-        sums = ordered.cumsum(2) - 1
-        spikes = (ordered * z[:, None]).cumsum(2) / sums.clamp(min=1e-6)
+        ordered = torch.embedding(weights, order)
+        sums = ordered.cumsum(1) - 1
+        spikes = (ordered * z[..., None]).cumsum(1) / sums.clamp(min=1e-6)
         following = torch.cat([z[:, 1:], torch.full_like(z[:, :1], torch.inf)], dim=1)
-        first = ((sums > 1e-6) & (spikes < following[:, None])).byte().argmax(2, keepdim=True)
-        return spikes.gather(2, first)
+        valid = (sums > 1e-6) & (spikes < following[..., None])
+        return spikes.gather(1, valid.byte().argmax(1, keepdim=True))
 
     def peaks(z: torch.Tensor) -> torch.Tensor:
-        return tempotron(torch.where(z.isinf(), -1, z.log() / np.log(5) * (STEPS - 1)), "v_max")
+        fired = z.isfinite()
+        offsets = torch.nn.functional.pad(fired.sum(1).cumsum(0), (1, 0))
+        return tempotron(z[fired].log() * (WINDOW / np.log(5)), fired.nonzero()[:, 1], offsets)[0]
 
     def step(layer: Callable[[torch.Tensor], torch.Tensor], z: torch.Tensor, train: bool) -> None:
         with torch.set_grad_enabled(train):
@@ -71,7 +73,7 @@ def time_peers() -> dict[str, float]:
     return {
         f"{kind} {job}": min(
             microseconds(partial(step, layer, torch.tensor(inputs(kind, n)), job == "train"), n)
-            for n in (1, 8, 32)
+            for n in (1, 4, 32)
         )
         for kind, layer in {"features": peaks, "pixels": mostafa, "hidden": mostafa}.items()
         for job in ("train", "predict")

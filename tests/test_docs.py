@@ -1,6 +1,7 @@
 """The manual's examples run."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -27,3 +28,8 @@ def test_command_line_examples_run(run, tmp_path, monkeypatch):
     (block,) = examples(ROOT / "docs" / "command-line.md", "sh")
     for line in block.splitlines():
         assert run(*shlex.split(line)[1:]).out
+
+
+def test_the_reproduced_figures_are_the_saved_results():
+    script = runpy.run_path(str(ROOT / "results" / "tabulate.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()

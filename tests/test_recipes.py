@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hybridsnn import HybridSNNClassifier, datasets, load, recipe
 from hybridsnn.encoders import BinaryEncoder, CSNNEncoder
 from hybridsnn.reproduce import EXPERIMENTS
+from hybridsnn.units import Mostafa
 
 SMALL = {
     "t-hybrid": {"encoder__size": 3, "encoder__maps": 12, "unit__epochs": 5},
@@ -53,6 +54,24 @@ def test_inherited_weights_are_the_starting_point(name, digits):
         model.boosting.finish = lambda job, grown: grown
         first, second = (n.network.to_arrays() for n in model.fit(*digits.test).tree_.nodes)
         assert all(np.allclose(first[key], second[key], atol=1e-4) for key in first) == inherit
+
+
+def test_mostafa_learns_from_sparse_spikes(digits):
+    X, y = digits.train.x.reshape(-1, 64), digits.train.y
+    model = HybridSNNClassifier(Mostafa(neurons=64, epochs=20), max_rounds=1, random_state=0)
+    assert model.fit(X, y).validation_score_ > 0.8
+
+
+def test_samme_plans_the_default_unit_for_a_budget(digits):
+    settings = {"max_ops": 3000, "max_rounds": 3, "augment": False, "random_state": 0}
+    model = HybridSNNClassifier(boosting="samme", **settings).fit(*digits.train)
+    assert len(model.tree_.nodes) > 1
+    assert model.cost(digits.test.x).ops <= 3000
+
+
+def test_augmentation_that_an_encoder_lacks_is_refused(digits):
+    with pytest.raises(ValueError, match="BinaryEncoder has none"):
+        recipe("m-hybrid", augment=True).fit(*digits.test)
 
 
 def test_mostafas_weights_are_counted_as_the_paper_counts_them(digits):

@@ -229,6 +229,13 @@ def test_pruning(family, limits, expected):
     assert len(family.tree_.nodes) == 5
 
 
+def test_pruning_twice_leaves_a_node_with_a_vote(family):
+    assert family.prune(1, keep_ancestors=True).prune(1).predict([[9, 1], [8, 2]]).tolist() == [
+        1,
+        2,
+    ]
+
+
 @pytest.mark.parametrize(
     ("limits", "message"),
     [({}, "either"), ({"n_nodes": 0}, "n_nodes must"), ({"max_ops": 0.5}, "smallest has 1 ")],

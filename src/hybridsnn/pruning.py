@@ -95,9 +95,11 @@ def _keep(model: Model, indices: Collection[int], voters: Collection[int] | None
         )
         if kept_votes != all_votes:
             # Totals shrink with the votes that are gone. An exit chosen for other totals is void.
-            scale = node.scale * all_votes / (kept_votes or all_votes)
+            scale = node.scale * (all_votes / kept_votes if kept_votes else 1)
             node = replace(node, scale=scale, exit_margin=math.inf, reach=None)
         nodes.append(node)
+    if not kept_votes:  # Only ancestors that an earlier pruning silenced are left.
+        nodes = [replace(node, weight=1.0) for node in nodes]
     if old[0].hard and math.isfinite(old[0].exit_margin):
         nodes = list(with_certain_exits(nodes))
     accuracy = model.validation_accuracy if tuple(nodes) == old else None

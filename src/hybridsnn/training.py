@@ -121,6 +121,8 @@ def fit_model(
     least_ops = code.worst_case.ops + 2 * LEAST_OPS
     if (options.max_ops or math.inf) < least_ops:
         raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
+    if options.augment and options.augment != "auto" and not code.augmentations():
+        raise InputError(f"augment is on, but {type(encoder).__name__} has none for this input.")
     prepared = code.prepare(X)
 
     def rows(indices: I64) -> Rows:
@@ -148,7 +150,7 @@ def fit_model(
     if options.augment == "auto":
         augmentation = choose_augmentation(job, planner)
     else:
-        augmentation = next(iter(code.augmentations()), None) if options.augment else None
+        augmentation = code.augmentations()[0] if options.augment else None
     if code.augmentations():
         say(f"augmentation: {augmentation or 'none'}")
     grown, history = grow(job, boosting, planner, augmentation, say)

@@ -67,6 +67,13 @@ class Planner:
         if not grown.nodes and len(history) == _FIRST_NODE_TRIES:
             raise InputError(self._why_no_node(history))
 
+        if (
+            grown.nodes
+            and grown.nodes[0].hard
+            and all(c.ops > job.max_ops for c in history[-1].candidates)
+        ):
+            return []
+
         pool = self._pool(grown, history)
         n_planned = int(max(1, min(_USUAL_ROUNDS - len(grown.nodes), rounds_left)))
         efforts = [
@@ -96,7 +103,8 @@ class Planner:
         if not grown.nodes:  # Any history is of first nodes that came out too costly.
             ops = min(2 * self.first_ops, 0.9 * job.max_ops) if is_last else self.first_ops
             return ops * 0.6 ** len(history)
-        if job.early_exit:  # A node can be ten times the spare budget if few rows reach it.
+        if job.early_exit and not grown.nodes[0].hard:  # Hard votes are charged in full.
+            # A node can be ten times the spare budget if few rows reach it.
             room = 10 * (job.max_ops - grown.nodes[0].ops)
         else:
             room = 0.85 * (job.max_ops - grown.ops)

@@ -131,7 +131,8 @@ def ten_classes(lab: Lab) -> Result:
     for name, (published, changes) in controls.items():
         rows.append(row(name, published, (run["test"] for run in lab.runs("m-hybrid", **changes))))
     lines = {part: by_round(trees[0], part) for part in ("test", "train")}
-    return Result(rows, figure=figures.curves({"M-HybridSNN, ten digits": lines}))
+    note = "The tree's nodes and the 8000-neuron network train for 6 epochs, the other two for 30."
+    return Result(rows, note, figures.curves({"M-HybridSNN, ten digits": lines}))
 
 
 def energy(lab: Lab) -> Result:

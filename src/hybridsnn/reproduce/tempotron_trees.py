@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -19,11 +20,16 @@ _CAPPED = "The pool is capped at the raw input and the two newest nodes."
 _NODES_KEPT = 1, 2, 3, 5, 10, 15, 20, 22, 24, 26, 28, 30, 40, 60, 100, 150, 200, 300, 400, 500
 
 
+def _alone(lab: Lab, digits: Sequence[int], epochs: int) -> Record:
+    """Train one layer. A tree that inherits weights trains for an epoch in each of its rounds."""
+    return lab.runs("t-hybrid", digits, max_rounds=1, unit__epochs=epochs, **_UNGATED)[0]
+
+
 def pools(lab: Lab) -> Result:
     """The pool of each round, and its winner."""
     (run,) = lab.runs("t-hybrid", (4, 9), max_rounds=8, **_UNGATED)
     n_trained = sum(len(past["errors"]) for past in run["rounds"])
-    rows = [row("Candidates trained in 8 rounds", 36, [n_trained], "")]
+    rows = [row("Candidates trained in 8 rounds", None, [n_trained], "")]
     return Result(
         rows, "The paper's figure is a sketch; this is a run on 4 v 9.", figures.pools(run)
     )
@@ -38,12 +44,15 @@ def warm_start(lab: Lab) -> Result:
             (run,) = lab.runs("t-hybrid", pair, inherit_weights=inherits, **_LONG, **_UNGATED)
             name = f"{versus(pair)}, {label} start"
             reached = [r for r, a in zip(*by_round(run, "test"), strict=True) if a >= 95]
-            if reached and pair == (4, 9):
-                rows.append(row(f"{name}: round that reaches 95%", to_95, reached[:1], ""))
+            if pair == (4, 9):
+                rows.append(
+                    row(f"{name}: round that reaches 95% (0: none)", to_95, reached[:1] or [0], "")
+                )
             rows.append(row(f"{name}: last round", None, [run["test"]]))
             lines |= {f"{label}, {part}": by_round(run, part) for part in ("test", "train")}
         panels[versus(pair)] = lines
-    return Result(rows, _CAPPED, figures.curves(panels))
+    note = f"{_CAPPED} Warm and cold candidates alike train for one epoch."
+    return Result(rows, note, figures.curves(panels))
 
 
 def subtrees(lab: Lab) -> Result:
@@ -63,7 +72,7 @@ def against_adaboost(lab: Lab) -> Result:
         rows += [
             row(f"{name}, T-HybridSNN", accuracy, (run["test"] for run in trees)),
             row(f"{name}, T-AdaBoost", control, (run["test"] for run in flat)),
-            row(f"{name}, first node alone", None, (run["staged_test"][0] for run in trees)),
+            row(f"{name}, one layer for 200 epochs", None, [_alone(lab, pair, 200)["test"]]),
             row(f"{name}, T-HybridSNN: nodes", n_nodes, (len(run["votes"]) for run in trees), ""),
         ]
         panels[name] = {
@@ -75,10 +84,10 @@ def against_adaboost(lab: Lab) -> Result:
 
 def ten_classes(lab: Lab) -> Result:
     """T-HybridSNN on all ten digits, for 30 rounds."""
-    runs = lab.runs("t-hybrid", seeds=3, **_UNGATED)
+    runs, alone = lab.runs("t-hybrid", seeds=3, **_UNGATED), _alone(lab, range(10), 30)
     rows = [
-        row("One layer of tempotrons, train", 83.58, (run["staged_train"][0] for run in runs)),
-        row("One layer of tempotrons", 83.3, (run["staged_test"][0] for run in runs)),
+        row("One layer for 30 epochs, train", 83.58, [alone["train"]]),
+        row("One layer for 30 epochs", 83.3, [alone["test"]]),
         row("T-HybridSNN, train", 85.07, (run["train"] for run in runs)),
         row("T-HybridSNN", 84.51, (run["test"] for run in runs)),
     ]
@@ -106,11 +115,10 @@ def pruned(lab: Lab) -> Result:
 
 def screening(lab: Lab) -> Result:
     """One layer of tempotrons on each of the 45 pairs of digits, hardest first."""
-    scores = {
-        pair: lab.runs("t-hybrid", pair, max_rounds=1, **_UNGATED)[0]["test"]
-        for pair in combinations(range(10), 2)
-    }
+    scores = {pair: _alone(lab, pair, 5)["test"] for pair in combinations(range(10), 2)}
     ranked = sorted(scores, key=scores.__getitem__)
     n_shared = len(set(ranked[:6]) & set(COMPLEX_PAIRS))
     rows = [row("The paper's complex pairs among the six hardest", 6, [n_shared], "")]
-    return Result(rows + [row(versus(pair), None, [scores[pair]]) for pair in ranked])
+    return Result(
+        rows + [row(versus(pair), None, [scores[pair]]) for pair in ranked], "Five epochs each."
+    )

@@ -14,7 +14,7 @@ from hybridsnn.units.first_spike.spiking_network import MostafaNetwork
 from hybridsnn.units.first_spike.stage import Stage, add_loss_gradients
 
 _WARM_UP = 0.05
-_RECHECKED = 0.1  # the chance that a row is shown although it was right beyond doubt last time
+_RECHECKED = 0.1  # the chance that a row is shown although it was skipped last time
 _OUTPUT_RATE = 0.1  # of the hidden layers' learning rate
 
 
@@ -45,6 +45,9 @@ class Mostafa(Unit, name="mostafa"):
     least_weight : float
         A floor under the boosting weights, whose mean is 1. Late rounds leave most rows next to no
         weight, and a short training then never learns them. The paper has no floor: 0.
+    skip_below : float
+        A row whose weight times error is at most this gives no gradient, and is then shown only one
+        time in ten. The paper skips nothing: 0.
     """
 
     neurons: int = 800
@@ -58,13 +61,14 @@ class Mostafa(Unit, name="mostafa"):
     reference: bool = True
     resample: bool = True
     least_weight: float = 0.5
+    skip_below: float = 0.01
 
     def __post_init__(self) -> None:
         for name in "neurons", "hidden_layers", "epochs", "batch":
             check_number(name, getattr(self, name), whole=True)
         for name in "learning_rate", "max_gradient":
             check_number(name, getattr(self, name))
-        for name in "weight_sum_cost", "l2", "least_weight":
+        for name in "weight_sum_cost", "l2", "least_weight", "skip_below":
             check_number(name, getattr(self, name), also=[0])
         for name in "reference", "resample":
             check_choice(name, getattr(self, name), (True, False))
@@ -72,7 +76,9 @@ class Mostafa(Unit, name="mostafa"):
     def train(self, task: Task) -> MostafaNetwork:
         source, rng = task.source, np.random.default_rng(task.seed)
         sizes = source.layout.n_channels, *[self.neurons] * self.hidden_layers, task.n_classes
-        stages = [Stage(*shape, self.reference, rng) for shape in pairwise(sizes)]
+        fired = source.read(np.linspace(0, len(source) - 1, 200, dtype=np.int64)).fired
+        stages = [Stage(sizes[0], sizes[1], self.reference, rng, max(fired.mean(), 1 / sizes[0]))]
+        stages += [Stage(*shape, self.reference, rng) for shape in pairwise(sizes[1:])]
         if isinstance(task.start, MostafaNetwork):
             _inherit(stages, task.start)
         batch = min(self.batch, len(source))
@@ -91,7 +97,7 @@ class Mostafa(Unit, name="mostafa"):
             if not rows.size:
                 break
             settled[rows] = add_loss_gradients(
-                stages, source.read(rows, rng), task.labels[rows], weights
+                stages, source.read(rows, rng), task.labels[rows], weights, self.skip_below
             )
             rate = self.learning_rate * min(done / _WARM_UP, (1.01 - done) / (1 - _WARM_UP))
             for stage in stages:

@@ -14,7 +14,6 @@ from hybridsnn.units.first_spike import adam, kernels
 from hybridsnn.units.first_spike.layer import Layer, find_runs
 from hybridsnn.units.first_spike.spiking_network import SILENT_OUTPUT, live_spikes
 
-_NEGLIGIBLE = 0.01  # a row whose weight times error is below this skips the backward pass
 # A spike time is far more sensitive to the sum of a neuron's weights than to any one of them, and
 # would swing wildly at a useful step size. So that direction is damped, before Adam and after it.
 _SUM_GRADIENT, _SUM_STEP = 0.1, 0.02
@@ -44,7 +43,14 @@ def _add_to_gradients(gradients: F32, weights: F32, factor: np.float32, offsets:
 class Stage:
     """One dense layer while it learns. The reference spike's weights are the last row."""
 
-    def __init__(self, n_inputs: int, size: int, reference: bool, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        n_inputs: int,
+        size: int,
+        reference: bool,
+        rng: np.random.Generator,
+        firing: float = 1.0,
+    ) -> None:
         self.size, self._fields = size, np.arange(n_inputs, dtype=np.int32)[np.newaxis]
         shape = n_inputs + 1, -(-size // LANES) * LANES
         self.state: F32 = aligned_zeros((adam.N_ROWS, math.prod(shape)))
@@ -52,7 +58,8 @@ class Stage:
             self.state[row].reshape(shape) for row in (adam.VALUE, adam.GRADIENT, adam.STEP)
         )
         # Zhou et al.'s start: each neuron's weights sum to about 4, so every neuron fires.
-        scale = 8 / (n_inputs + 1)
+        # Where only the share `firing` of the inputs fire, their weights still sum to 2.
+        scale = 8 / (n_inputs + 1) / min(2 * firing, 1)
         self.weights[:-1, :size] = rng.random((n_inputs, size), np.float32) * scale
         steps[: n_inputs + reference, :size] = scale
         self._sums = column_sums(self.weights)
@@ -98,10 +105,12 @@ class Stage:
         )
 
 
-def add_loss_gradients(stages: list[Stage], spikes: Spikes, labels: I64, weights: F64) -> Bool:
+def add_loss_gradients(
+    stages: list[Stage], spikes: Spikes, labels: I64, weights: F64, skip_below: float = 0
+) -> Bool:
     """Add the gradient of the mean of weights * cross-entropy, with the outputs' -z as logits.
 
-    Return which rows were left out, as their share of it is negligible.
+    Return which rows were left out, as their weight times error is at most `skip_below`.
     """
     passes = []
     for stage in stages:
@@ -110,7 +119,7 @@ def add_loss_gradients(stages: list[Stage], spikes: Spikes, labels: I64, weights
         spikes = live_spikes(z_out, stage.size)
     by_z = -softmax(-np.minimum(spikes.z, SILENT_OUTPUT).astype(float))
     by_z[np.arange(len(labels)), labels] += 1
-    negligible: Bool = weights * by_z.max(axis=1) <= _NEGLIGIBLE
+    negligible: Bool = weights * by_z.max(axis=1) <= skip_below
     kept = np.flatnonzero(~negligible)
     pulls = (by_z * weights[:, np.newaxis] / len(labels))[kept].astype(np.float32)
     for stage, arrays in zip(reversed(stages), reversed(passes), strict=True):
