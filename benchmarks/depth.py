@@ -19,7 +19,7 @@ from hybridsnn.units import FirstSpike
 FLAT: dict[str, dict[str, Any]] = {
     "flat": {},
     "flat, no early exit": {"early_exit": False},
-    "flat, 1,600 neurons a node": {"unit": FirstSpike(neurons=1600, field=0.4)},
+    "flat, 400 neurons a node": {"unit": FirstSpike(neurons=400)},
 }
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     heading("", "Accuracy, %", "Operations", "Depth")
     trees = [measure(seed) for seed in range(args.seeds)]
     show("tree", trees)
-    budget = float(np.mean(trees, axis=0)[1])
+    budget = round(np.mean(trees, axis=0)[1])
     for name, settings in FLAT.items():
         settings = settings | {"topology": "flat", "max_ops": budget}
         show(name, [measure(seed, **settings) for seed in range(args.seeds)])
