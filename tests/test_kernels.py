@@ -1,5 +1,8 @@
 import functools
 import itertools
+import os
+import subprocess
+import sys
 
 import naive
 import numpy as np
@@ -255,3 +258,10 @@ def test_mostafas_gradient_is_that_of_the_weighted_loss_and_its_regularisers(siz
         assert_allclose((stage.gradients * direction).sum(), numeric, rtol=2e-3)
     stages[0].regularise(0, 0, most_norm=1e-3)
     assert np.linalg.norm(stages[0].gradients) / 12 == pytest.approx(1e-3)
+
+
+def test_the_kernels_hold_on_a_processor_with_only_basic_vectors():
+    basic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "time_stepped or shortcut_gives"]
+    result = subprocess.run(command, env=basic, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

@@ -9,7 +9,7 @@ C-ordered float32 array and are not checked.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -197,6 +197,34 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), generate
 
 
+def _compress(builder: Any, values: Any, marks: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield the marks as bits, the marked values moved to the front, and their former lanes."""
+    places = ir.VectorType(_INT, LANES)(list(range(LANES)))
+
+    def pack(vector: Any, suffix: str) -> Any:
+        name = f"llvm.experimental.vector.compress.v{LANES}{suffix}"
+        return _llvm(builder, name, vector.type, vector, marks, vector.type(ir.Undefined))
+
+    yield builder.bitcast(marks, ir.IntType(LANES)), pack(values, "f32"), pack(places, "i32")
+
+
+def _permute(builder: Any, values: Any, marks: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Do as `_compress` does, eight lanes at a time from a table: LLVM's own stand-in is slow."""
+    eight = ir.VectorType(_INT, 8)
+    orders = [sorted(range(8), key=lambda lane: not bits >> lane & 1) for bits in range(256)]
+    constant = ir.ArrayType(eight, 256)([eight(order) for order in orders])
+    table = cgutils.global_constant(builder, builder.module.get_unique_name("orders"), constant)
+    for first in range(0, LANES, 8):
+        lanes = eight(list(range(first, first + 8)))
+        packed = part = builder.shuffle_vector(values, values, lanes)
+        bits = builder.bitcast(builder.shuffle_vector(marks, marks, lanes), ir.IntType(8))
+        order = builder.load(builder.gep(table, [_INT(0), builder.zext(bits, _INT)]), align=4)
+        for lane in map(_INT, range(8)):
+            value = builder.extract_element(part, builder.extract_element(order, lane))
+            packed = builder.insert_element(packed, value, lane)
+        yield bits, packed, builder.add(order, eight([first] * 8))
+
+
 @_intrinsic
 def pack_below(
     _: Any,
@@ -225,18 +253,18 @@ def pack_below(
         name = f"llvm.masked.load.v{LANES}f32.p0"
         read = _llvm(builder, name, floats, address, _INT(4), inside, limits)
         below = builder.fcmp_ordered("<", read, limits)
-        numbered = builder.add(places, _broadcast(builder, tag_, LANES))
-        for vector, suffix, kind, array in (
-            (read, "f32", kept, kept_),
-            (numbered, "i32", tags, tags_),
+        has_compress = "+avx512f" in context.codegen().magic_tuple()[2]
+        end = at_
+        for marked, packed, origins in (_compress if has_compress else _permute)(
+            builder, read, below
         ):
-            name = f"llvm.experimental.vector.compress.v{LANES}{suffix}"
-            packed = _llvm(builder, name, vector.type, vector, below, vector.type(ir.Undefined))
-            builder.store(
-                packed, _address(context, builder, kind, array, at_, vector.type), align=4
-            )
-        bits = builder.zext(builder.bitcast(below, ir.IntType(LANES)), at_.type)
-        return builder.ctpop(bits)
+            numbered = builder.add(origins, _broadcast(builder, tag_, origins.type.count))
+            for vector, kind, array in (packed, kept, kept_), (numbered, tags, tags_):
+                builder.store(
+                    vector, _address(context, builder, kind, array, end, vector.type), align=4
+                )
+            end = builder.add(end, builder.ctpop(builder.zext(marked, end.type)))
+        return builder.sub(end, at_)
 
     index = types.intp
     return index(
