@@ -30,7 +30,7 @@ def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "Round") ->
         axes = figure.add_subplot(1, len(panels), place)
         for label, (x, y) in lines.items():
             style = "--" if label.endswith("train") else "-"
-            axes.plot(x, y, style, marker="." if len(x) < 80 else "", label=label)
+            axes.step(x, y, style, where="post", marker="." if len(x) < 80 else "", label=label)
         axes.set(title=title, xlabel=x_label, ylabel="Accuracy, %")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(fontsize="small")
@@ -45,7 +45,15 @@ def pools(record: Record) -> bytes:
         for place, (source, error) in enumerate(zip(past["sources"], past["errors"], strict=True)):
             box = {"boxstyle": "round", "fc": "gold" if place == past["winner"] else "whitesmoke"}
             level = 0 if source is None else source + 1
-            axes.text(number, level, f"{error:.3f}", ha="center", va="center", size=8, bbox=box)
+            axes.text(
+                number,
+                level,
+                f"{error:.3f}" if error < 1 else "chance",
+                ha="center",
+                va="center",
+                size=8,
+                bbox=box,
+            )
     n_rounds = len(record["rounds"])
     sources = ["input", *(f"round {number}" for number in record["joined"])][:n_rounds]
     axes.set_yticks(range(len(sources)), sources)
