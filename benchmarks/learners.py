@@ -101,7 +101,9 @@ def time_ours() -> dict[str, float]:
     for kind, unit in units.items():
         z = inputs(kind, n_rows)
         spikes = Spikes(z, Layout(1, 1, z.shape[1], latest=np.inf))
-        source = Source(layout=spikes.layout, read=lambda rows, rng, held=spikes: held.take(rows))
+        source = Source(
+            layout=spikes.layout, read=lambda rows, rng=None, held=spikes: held.take(rows)
+        )
         train = partial(unit.train, Task(source, labels, CLASSES, np.ones(n_rows), 0, 0, 0))
         figures[f"{kind} train"] = microseconds(train, n_rows)
         figures[f"{kind} predict"] = microseconds(partial(train().run, spikes), n_rows)
