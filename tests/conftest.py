@@ -54,3 +54,10 @@ def run(monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+    return request.param

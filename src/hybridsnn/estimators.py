@@ -67,6 +67,9 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         The share of rows held out to choose nodes, votes and exits.
     n_jobs : int or None
         Threads. None and -1 use all cores.
+    device : {"auto", "cpu", "cuda"}
+        Where convolutional nodes train and predict. "auto" takes a GPU if PyTorch finds one, in
+        prediction only for large jobs. A fitted model gives the same answers on both.
     random_state : int, RandomState or None
         Fixes the model, whatever `n_jobs` is.
     verbose : "auto" or int
@@ -105,6 +108,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         augment: bool | str = "auto",
         validation_fraction: float | str = "auto",
         n_jobs: int | None = None,
+        device: str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: int | str = "auto",
     ) -> None:
@@ -123,6 +127,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         self.augment = augment
         self.validation_fraction = validation_fraction
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -173,7 +178,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
 
     def _trace(self, X: ArrayLike, count: bool = False, staged: bool = False) -> Trace:
         rows = self._rows(X)
-        return self.model_.trace(rows, self.n_jobs, count=count, staged=staged)
+        return self.model_.trace(rows, self.n_jobs, device=self.device, count=count, staged=staged)
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the class of each row."""
@@ -228,8 +233,8 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
 
         check_is_fitted(self)
         plain = {name: _to_plain(value) for name, value in self.get_params(deep=False).items()}
-        # The other two describe a run on some machine, and would make equal models' files differ.
-        kept = plain.keys() - {"n_jobs", "verbose"}
+        # These describe a run on some machine, and would make equal models' files differ.
+        kept = plain.keys() - {"n_jobs", "device", "verbose"}
         save_model(
             path, self.model_, {k: v for k, v in plain.items() if k in kept and v is not ...}
         )

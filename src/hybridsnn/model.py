@@ -12,10 +12,11 @@ import numpy as np
 
 from hybridsnn.arrays import F64, I32, I64, Array, softmax
 from hybridsnn.cost import Cost, Counts
+from hybridsnn.devices import gpu_pace, prediction_device
 from hybridsnn.encoders.base import Code
 from hybridsnn.errors import InputError
 from hybridsnn.inputs import check_values
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.threads import chunk_rows, for_each_chunk
 from hybridsnn.tree import EXIT, LEADER, Tree
 
@@ -45,11 +46,9 @@ class Model:
 
     def check_consistent(self) -> None:
         """Pass no rows through every node, which fails if any two parts do not fit together."""
-        layout = self.code.layout
-        no_rows = Spikes(np.empty((0, layout.n_channels), np.float32), layout)
-        sources: dict[int | None, Spikes] = {None: no_rows}
+        sources: dict[int | None, Signal] = {None: self.code.form.empty(self.code.layout)}
         for index, node in enumerate(self.tree.nodes):
-            scores, sources[index] = node.network.run(sources[node.parent])
+            scores, sources[index], _ = node.network.run(sources[node.parent])
             if scores.shape[1] != len(self.classes):
                 raise ValueError(f"Node {index} gives scores of shape {scores.shape}.")
 
@@ -58,8 +57,19 @@ class Model:
         neurons = sum((n.reach or 1) * n.network.worst_case.neuron_updates for n in self.tree.nodes)
         return chunk_rows(max(self.code.layout.n_channels, int(neurons)))
 
+    @cached_property
+    def _gpu_ops(self) -> int:
+        networks = (node.network for node in self.tree.nodes)
+        return sum(network.worst_case.ops for network in networks if network.runs_on_gpu)
+
     def trace(
-        self, X: Array, n_jobs: int | None = None, *, count: bool = False, staged: bool = False
+        self,
+        X: Array,
+        n_jobs: int | None = None,
+        *,
+        device: str = "auto",
+        count: bool = False,
+        staged: bool = False,
     ) -> Trace:
         """Check the rows, then encode them and run the tree, a chunk at a time."""
         code = self.code
@@ -67,6 +77,9 @@ class Model:
             wanted = ", ".join(map(str, ("rows", *code.input_shape)))
             raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
         code.check_range(X, *check_values(X))
+        device, size = prediction_device(device, len(X) * self._gpu_ops), self._chunk
+        if device == "cuda":
+            size, n_jobs = gpu_pace(self.worst_case.neuron_updates, n_jobs)
         totals = np.zeros((len(X), len(self.classes)))
         verdicts = np.empty((len(X), 2), np.int64)
         counts = Counts(*np.zeros((len(Counts._fields), len(X)))) if count else None
@@ -78,13 +91,13 @@ class Model:
                 if stages is not None:
                     stages[node:, chunk] = verdicts[chunk, LEADER]
 
-            spikes = code.encode(code.prepare(X[chunk]))
+            spikes = code.encode(code.prepare(X[chunk])).on(device)
             if count:
                 _add(counts, chunk, code.count(spikes))
             observer = observe if count or staged else None
             self.tree.run(spikes, totals[chunk], verdicts[chunk], observer)
 
-        for_each_chunk(run_chunk, len(X), self._chunk, n_jobs)
+        for_each_chunk(run_chunk, len(X), size, n_jobs)
         return Trace(totals, verdicts[:, LEADER], verdicts[:, EXIT], counts, stages)
 
     def labels(self, trace: Trace) -> Array:

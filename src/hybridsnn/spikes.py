@@ -1,17 +1,20 @@
-"""Spikes, as they pass from an encoder to a network and from a parent to its children."""
+"""What passes from an encoder to a network, and from a parent to its children."""
 
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hybridsnn.arrays import F32, I32, Array, Bool
+from hybridsnn.arrays import F32, I32, U8, Array, Bool
 
 # Encoders place their spikes between z = 1 and this.
 WINDOW_END = 5.0
+TOP_LEVEL = 255
 
 
 @dataclass(frozen=True)
@@ -29,44 +32,118 @@ class Layout:
         """The number of channels."""
         return math.prod((self.height, self.width, self.depth))
 
+    def maps(self, values: Any) -> Any:
+        """Return a view of an array or tensor (..., channels) as (..., height, width, depth)."""
+        if not self.planar:
+            return values.reshape(*values.shape[:-1], self.height, self.width, self.depth)
+        planes = values.reshape(*values.shape[:-1], self.depth, self.height, self.width)
+        return planes.swapaxes(-3, -2).swapaxes(-2, -1)
+
     def grid(self) -> I32:
         """Return the index of each channel, as (height, width, depth)."""
-        channels = np.arange(self.n_channels, dtype=np.int32)
-        if self.planar:
-            return channels.reshape(self.depth, self.height, self.width).transpose(1, 2, 0)
-        return channels.reshape(self.height, self.width, self.depth)
+        grid: I32 = self.maps(np.arange(self.n_channels, dtype=np.int32))
+        return grid
 
 
 @dataclass(frozen=True, eq=False)
-class Spikes:
-    """At most one spike per row and channel.
+class Signal(ABC):
+    """Rows of activity in one of three forms. Each can be read as spike times or as levels."""
 
-    A spike at time t is held as z = exp(t / tau), where tau is the synaptic time constant of the
-    neurons that read it. A silent channel has z = inf.
-    """
+    dtype: ClassVar[type[np.generic]]
+    n_axes: ClassVar[int] = 2
 
-    z: F32  # (rows, layout.n_channels), C-ordered
+    values: Any  # (rows, ..., layout.n_channels), C-ordered
     layout: Layout
+    device: str = "cpu"  # where a network that has the choice should run
 
     def __post_init__(self) -> None:
         # Kernels trust this, and a user's own encoder or network may get it wrong.
-        z = self.z
-        if z.shape[1:] != (self.layout.n_channels,) or z.dtype != np.float32:
+        values = self.values
+        if not isinstance(values, np.ndarray):  # a tensor that stays on the GPU
+            return
+        fits = values.ndim == self.n_axes and values.shape[-1] == self.layout.n_channels
+        if not fits or values.dtype != self.dtype:
             raise ValueError(
-                f"Spikes need float32 of shape (rows, {self.layout.n_channels}); "
-                f"got {z.dtype} of shape {z.shape}."
+                f"{type(self).__name__} need {self.dtype.__name__} with {self.n_axes} axes and "
+                f"{self.layout.n_channels} channels; got {values.dtype} of shape {values.shape}."
             )
-        if not z.flags.c_contiguous:
-            object.__setattr__(self, "z", np.ascontiguousarray(z))
+        if not values.flags.c_contiguous:
+            object.__setattr__(self, "values", np.ascontiguousarray(values))
 
     def __len__(self) -> int:
-        return len(self.z)
+        return len(self.values)
+
+    @classmethod
+    def empty(cls, layout: Layout) -> Self:
+        """Return no rows."""
+        shape = (0, *[1] * (cls.n_axes - 2), layout.n_channels)
+        return cls(np.empty(shape, cls.dtype), layout)
+
+    @property
+    @abstractmethod
+    def z(self) -> F32:
+        """Each channel's first spike, as (rows, channels). See `Spikes`."""
 
     @property
     def fired(self) -> Bool:
         """Which channels spiked, as (rows, channels)."""
         return self.z < np.inf
 
-    def take(self, rows: Array) -> Spikes:
-        """Return the spikes of the rows with these indices."""
-        return Spikes(self.z.take(rows, axis=0), self.layout)
+    @property
+    def levels(self) -> U8:
+        """Each channel's strength, as (rows, channels): 255 for a spike at z = 1, 0 from 5 on."""
+        strength = (WINDOW_END - self.z) * np.float32(TOP_LEVEL / (WINDOW_END - 1))
+        return np.asarray(np.rint(strength.clip(0, TOP_LEVEL)), np.uint8)
+
+    def take(self, rows: Array) -> Self:
+        """Return the rows with these indices."""
+        return type(self)(self.values[rows], self.layout, self.device)
+
+    def on(self, device: str) -> Self:
+        """Return the same rows, to be run on `device`."""
+        return self if device == self.device else type(self)(self.values, self.layout, device)
+
+
+class Spikes(Signal):
+    """At most one spike per row and channel.
+
+    A spike at time t is held as z = exp(t / tau), where tau is the synaptic time constant of the
+    neurons that read it. A silent channel has z = inf.
+    """
+
+    dtype = np.float32
+
+    @property
+    def z(self) -> F32:
+        z: F32 = self.values
+        return z
+
+
+class Levels(Signal):
+    """A steady 8-bit strength per channel, which a network takes as a current or a firing rate."""
+
+    dtype = np.uint8
+    _TIMES = np.linspace(WINDOW_END, 1, TOP_LEVEL + 1, dtype=np.float32)
+    _TIMES[0] = np.inf
+
+    @cached_property
+    def z(self) -> F32:
+        return self._TIMES[self.levels]
+
+    @property
+    def levels(self) -> U8:
+        levels: U8 = self.values
+        return levels
+
+
+class Trains(Signal):
+    """Signed counts of spikes on a clock, as (rows, steps, channels)."""
+
+    dtype = np.int8
+    n_axes = 3
+
+    @cached_property
+    def z(self) -> F32:
+        spiked = self.values > 0
+        times = np.linspace(1, WINDOW_END, spiked.shape[1], endpoint=False, dtype=np.float32)
+        return np.where(spiked.any(axis=1), times[spiked.argmax(axis=1)], np.float32(np.inf))

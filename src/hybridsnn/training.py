@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.devices import DEVICES, training_device
 from hybridsnn.encoders import Augmentation, Encoder
 from hybridsnn.errors import InputError, check_choice, check_number
 from hybridsnn.growth import SoftBoosting
 from hybridsnn.growth.audition import choose_augmentation
 from hybridsnn.growth.checks import cross_calibrated, warn_if_at_chance
+from hybridsnn.growth.ladder import planner_for
 from hybridsnn.growth.loop import grow
-from hybridsnn.growth.plan import LEAST_OPS, Planner
+from hybridsnn.growth.plan import LEAST_OPS
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.split import split_rows, validation_size
 from hybridsnn.growth.state import Boosting, Job, Round
@@ -51,6 +53,7 @@ class Options:
     augment: bool | str
     validation_fraction: float | str
     n_jobs: int | None
+    device: str
     random_state: Any
     verbose: int | str
 
@@ -74,6 +77,7 @@ class Options:
             raise InputError(
                 f"n_jobs must be None or a non-zero whole number; got {self.n_jobs!r}."
             )
+        check_choice("device", self.device, DEVICES)
         check_number("verbose", self.verbose, whole=True, also=["auto", 0, True])
 
 
@@ -115,7 +119,10 @@ def fit_model(
         f"{len(kept):,} rows for training and {len(held):,} for validation"
     )
 
-    encoder = _resolve("encoder", options.encoder, Encoder) or SETTINGS[input_kind]()
+    unit = _resolve("unit", options.unit, Unit) or FirstSpike()
+    device = training_device(options.device, unit.runs_on_gpu)
+    usual_encoder = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
+    encoder = _resolve("encoder", options.encoder, Encoder) or usual_encoder()
     assert isinstance(encoder, Encoder)
     code = encoder.fit(X, labels, kept, seed)
     least_ops = code.worst_case.ops + 2 * LEAST_OPS
@@ -127,26 +134,27 @@ def fit_model(
 
     def rows(indices: I64) -> Rows:
         shares = weights[indices] / weights[indices].max()
-        return Rows(code, prepared, indices, labels[indices], shares / shares.mean(), len(classes))
+        shares /= shares.mean()
+        return Rows(code, prepared, indices, labels[indices], shares, len(classes), device)
 
     training = rows(kept)
     boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
     job = Job(
         training=training,
         validation=rows(held) if len(held) else training,
-        unit=_resolve("unit", options.unit, Unit) or FirstSpike(),
+        unit=unit,
         seed=seed,
         flat=options.topology == "flat",
         early_exit=options.early_exit,
         pool_size=options.pool_size,
         inherit_weights=options.inherit_weights,
-        cache_bytes=1e6 * options.cache_size,
+        cache_bytes=0 if unit.runs_on_gpu else 1e6 * options.cache_size,
         max_rounds=boosting.most_rounds(options.max_rounds, can_validate=len(held) > 0),
         max_ops=(options.max_ops or math.inf) - code.worst_case.ops,
         deadline=deadline,
         n_workers=count_workers(options.n_jobs),
     )
-    planner = Planner(job)
+    planner = planner_for(job)
     if options.augment == "auto":
         augmentation = choose_augmentation(job, planner)
     else:

@@ -12,7 +12,7 @@ import numpy as np
 from hybridsnn.arrays import F32, F64, I64
 from hybridsnn.cost import Counts
 from hybridsnn.jit import kernel
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.units.base import Network
 
 # A row's verdict: the class that leads (the first of any tie), and the last node that ran.
@@ -94,7 +94,7 @@ class Tree:
 
     def run(
         self,
-        spikes: Spikes,
+        spikes: Signal,
         totals: F64,
         verdicts: I64,
         observe: Callable[[int, I64, Counts], None] | None = None,
@@ -104,7 +104,7 @@ class Tree:
         A row that takes an exit is dropped, so later nodes do no work on it. After each node that
         runs, `observe` gets its index, the rows that it ran on and the work that they took.
         """
-        sources: dict[int | None, Spikes] = {None: spikes}
+        sources: dict[int | None, Signal] = {None: spikes}
         rows = np.arange(len(totals))
         for index, node in enumerate(self.nodes):
             given = sources[node.parent]

@@ -4,6 +4,7 @@ from hybridsnn.encoders.base import Augmentation, Code, Encoder
 from hybridsnn.encoders.binary import BinaryEncoder
 from hybridsnn.encoders.csnn import CSNNEncoder
 from hybridsnn.encoders.image import ImageEncoder
+from hybridsnn.encoders.level import LevelEncoder
 from hybridsnn.encoders.table import TableEncoder
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "Code",
     "Encoder",
     "ImageEncoder",
+    "LevelEncoder",
     "TableEncoder",
 ]

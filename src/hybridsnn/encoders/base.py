@@ -11,7 +11,7 @@ import numpy as np
 from hybridsnn.arrays import I64, Array
 from hybridsnn.cost import Counts
 from hybridsnn.registry import Settings, Stored
-from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.spikes import Layout, Signal, Spikes
 
 
 class Augmentation(Protocol):
@@ -30,6 +30,7 @@ class Code(Stored, ABC):
     """A fitted encoder: a fixed map from one row of input to spikes."""
 
     effort: ClassVar[float] = 6e-9  # nominal seconds that `encode` takes per prepared value
+    form: ClassVar[type[Signal]] = Spikes  # what `encode` returns
 
     @property
     @abstractmethod
@@ -54,10 +55,10 @@ class Code(Stored, ABC):
         return X
 
     @abstractmethod
-    def encode(self, prepared: Array) -> Spikes:
+    def encode(self, prepared: Array) -> Signal:
         """Return the spikes of prepared rows."""
 
-    def count(self, spikes: Spikes) -> Counts:
+    def count(self, spikes: Signal) -> Counts:
         """Return the work that each row of `spikes` took."""
         return self.worst_case._replace(spikes=spikes.fired.sum(axis=1))
 

@@ -10,9 +10,9 @@ import numpy as np
 from hybridsnn.arrays import I64, U8, Array
 from hybridsnn.cost import Counts
 from hybridsnn.encoders.base import Encoder
-from hybridsnn.encoders.pixels import TOP_LEVEL, PixelCode, Pixels, sample_images
+from hybridsnn.encoders.pixels import PixelCode, Pixels, sample_images
 from hybridsnn.errors import check_number
-from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.spikes import TOP_LEVEL, Layout, Spikes
 
 _EARLY, _LATE = np.float32(1), np.float32(6)
 

@@ -9,7 +9,8 @@ import torch
 from torch.nn import functional
 
 from hybridsnn.arrays import F32, I64, U8
-from hybridsnn.encoders.pixels import TOP_LEVEL
+from hybridsnn.devices import one_torch_thread
+from hybridsnn.spikes import TOP_LEVEL
 
 _HIDDEN, _BATCH = 128, 64
 
@@ -31,9 +32,7 @@ def train_filters(
     convolution = layer(n_maps, n_channels, size, size)
     hidden, output = layer(_HIDDEN, n_features), layer(int(labels.max()) + 1, _HIDDEN)
     optimiser = torch.optim.SGD([*convolution, *hidden, *output], lr=0.01, momentum=0.9)
-    n_threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # The sums, and so the filters, would vary with the thread count.
-    try:
+    with one_torch_thread():
         for _ in range(epochs):
             for rows in np.array_split(rng.permutation(len(levels)), -(-len(levels) // _BATCH)):
                 maps = functional.conv2d(
@@ -46,6 +45,4 @@ def train_filters(
                     functional.cross_entropy(scores, torch.from_numpy(labels[rows]))
                 )
                 optimiser.step()
-    finally:
-        torch.set_num_threads(n_threads)
     return convolution[0].detach().numpy(), convolution[1].detach().numpy()

@@ -11,10 +11,10 @@ import numpy as np
 from hybridsnn.arrays import F32, I64, U8, Array, frozen_copy, read_only
 from hybridsnn.cost import Counts
 from hybridsnn.encoders.base import Encoder
-from hybridsnn.encoders.pixels import TOP_LEVEL, PixelCode, Pixels, sample_images
+from hybridsnn.encoders.pixels import PixelCode, Pixels, sample_images
 from hybridsnn.errors import InputError, check_number, needs_extra
 from hybridsnn.jit import kernel
-from hybridsnn.spikes import WINDOW_END, Layout, Spikes
+from hybridsnn.spikes import TOP_LEVEL, WINDOW_END, Layout, Spikes
 
 _POOL = 2
 

@@ -11,14 +11,13 @@ import numpy as np
 from hybridsnn.arrays import F32, I32, I64, U8, Array, frozen_copy, read_only
 from hybridsnn.cost import Counts
 from hybridsnn.encoders.base import Encoder
-from hybridsnn.encoders.pixels import TOP_LEVEL, PixelCode, Pixels, sample_images
-from hybridsnn.encoders.warp import Warp
+from hybridsnn.encoders.pixels import PixelCode, Pixels, sample_images
+from hybridsnn.encoders.warp import SMALLEST_SIDE, Warp
 from hybridsnn.errors import check_number
 from hybridsnn.jit import kernel
-from hybridsnn.spikes import WINDOW_END, Layout, Spikes
+from hybridsnn.spikes import TOP_LEVEL, WINDOW_END, Layout, Spikes
 
 _LEAST_SPIKES = 0.002  # per image, for a polarity to get a plane
-_SMALLEST_WARPED_SIDE = 4
 
 
 @kernel
@@ -70,7 +69,7 @@ class ImageCode(PixelCode, name="image"):
         return Spikes(z, self.layout)
 
     def augmentations(self) -> list[Warp]:
-        if min(self.pixels.shape[1:]) < _SMALLEST_WARPED_SIDE:
+        if min(self.pixels.shape[1:]) < SMALLEST_SIDE:
             return []
         return [Warp(0.8), Warp(0.4), Warp(0.4, mirror=True)]
 

@@ -13,9 +13,9 @@ from hybridsnn.arrays import F64, I32, I64, U8, Array, frozen_copy
 from hybridsnn.encoders.base import Code, spread_sample
 from hybridsnn.errors import InputError
 from hybridsnn.registry import Stored, nested, part
+from hybridsnn.spikes import TOP_LEVEL
 from hybridsnn.threads import chunk_rows
 
-TOP_LEVEL = 255
 _FENCE = 3  # usual spans beyond the usual extremes, past which a value is an outlier
 _MISFIT = 6  # a scale that is off by this factor is a mistake
 _SAMPLE_PIXELS = 1_500_000

@@ -18,6 +18,7 @@ _SHEAR = 0.1
 _SHIFT = 0.055
 _RIPPLE = 0.03  # standard deviation of the elastic displacement
 _RIPPLE_LENGTH = 0.14
+SMALLEST_SIDE = 4  # of an image worth warping
 _N_DRAWS = 9
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,20 +33,21 @@ def choose_augmentation(job: Job, planner: Planner) -> Augmentation | None:
     n_rows = min(_ROWS, len(job.training))
     effort = planner.row_effort * max(_EPOCHS * n_rows, _FEWEST_PRESENTATIONS)
     allowed = _SHARE_OF_TIME * planner.time_left()
-    if effort * math.ceil(len(options) / job.n_workers) > allowed:
+    if effort * math.ceil(len(options) / planner.at_once) > allowed:
         options = options[:2]
-        effort = min(effort, allowed / math.ceil(2 / job.n_workers))
+        effort = min(effort, allowed / math.ceil(2 / planner.at_once))
         n_rows = min(n_rows, max(int(effort / planner.row_effort / _EPOCHS), _FEWEST_ROWS))
     rng = np.random.default_rng(draw_seed(job.seed, 0))
     rows, held = job.training.sample(n_rows, rng), job.validation.sample(2 * n_rows, rng)
 
     def judge(_: int, network: Network) -> float:
-        scores = Feed(held).evaluate(network).scores
+        scores = Feed(held).evaluate(network, job.n_workers // planner.at_once).scores
         return log_loss(fit_factors([scores], held) * scores, held)
 
     unit = job.unit.variants(rows.code.layout)[0]
     seconds = _SHARE_OF_TIME * planner.time_left()
-    settings = (
+    task = Task(
+        Feed(rows),
         rows.labels,
         rows.n_classes,
         rows.weights,
@@ -53,6 +55,9 @@ def choose_augmentation(job: Job, planner: Planner) -> Augmentation | None:
         planner.first_ops,
         effort,
         seconds,
+        **planner.means(),
     )
-    entries = [(unit, Task(Feed(rows, (), option), *settings)) for option in options]
-    return options[int(np.argmin(train_pool(entries, judge, job.n_workers, lambda _: None)))]
+    entries = [
+        (unit, replace(task, source=Feed(rows, (), option), fill=False)) for option in options
+    ]
+    return options[int(np.argmin(train_pool(entries, judge, planner.at_once, lambda _: None)))]

@@ -9,8 +9,8 @@ import numpy as np
 
 from hybridsnn.arrays import Array
 from hybridsnn.growth.calibration import fit_factors
+from hybridsnn.growth.ladder import planner_for
 from hybridsnn.growth.loop import grow
-from hybridsnn.growth.plan import Planner
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.state import Boosting, Job
 from hybridsnn.model import Model
@@ -50,7 +50,7 @@ def cross_calibrated(model: Model, X: Array, job: Job, boosting: Boosting) -> Mo
         held = by_class[fold::_FOLDS]
         others = rows.take(np.setdiff1d(by_class, held))
         part = replace(job, training=others, validation=others)
-        nodes = grow(part, boosting, Planner(part), None, lambda _: None)[0].nodes
+        nodes = grow(part, boosting, planner_for(part), None, lambda _: None)[0].nodes
         twin = replace(model, tree=Tree(nodes))
         logits[:, held] = twin.logits(twin.trace(X[rows.indices[held]], 1)).T
     (factor,) = fit_factors([logits], rows).tolist()

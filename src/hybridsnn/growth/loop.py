@@ -45,10 +45,12 @@ def grow(
                 brief.effort,
                 brief.seconds,
                 starts.get(brief.parent),
+                **planner.means(),
             )
             for place, brief in enumerate(briefs)
         ]
-        proposals = _try_pool(job, boosting, grown, briefs, tasks, partial(_say_done, say, number))
+        on_progress = partial(_say_done, say, number)
+        proposals = _try_pool(job, boosting, grown, briefs, tasks, on_progress)
         candidates = tuple(
             Candidate(brief.parent, brief.unit, proposal.objective, proposal.accuracy, proposal.ops)
             for brief, proposal in zip(briefs, proposals, strict=True)
@@ -78,9 +80,9 @@ def _with_cached_spikes(job: Job, grown: Grown, parents: Sequence[int | None]) -
     cache, room = {}, job.cache_bytes
     for key in dict.fromkeys(product((job.training, job.validation), parents)):
         feed = grown.feed(*key)
-        if room > 0 and (size := 4 * len(feed) * feed.layout.n_channels) <= room:
+        if room > 0 and feed.bytes <= room:
             cache[key] = grown.cache.get(key) or feed.read_all(job.n_workers)
-            room -= size
+            room -= feed.bytes
     return replace(grown, cache=cache)
 
 
@@ -95,10 +97,10 @@ def _try_pool(
     """Train the round's candidates, and return the tree that each would make."""
 
     def assess(place: int, network: Network) -> Grown:
-        return boosting.assess(job, grown, briefs[place].parent, network)
+        return boosting.assess(job, grown, briefs[place].parent, network, tasks[place].n_jobs)
 
     entries = [(brief.unit, task) for brief, task in zip(briefs, tasks, strict=True)]
-    return train_pool(entries, assess, job.n_workers, on_progress)
+    return train_pool(entries, assess, job.n_workers // tasks[0].n_jobs, on_progress)
 
 
 def _say_done(say: Callable[[str], None], number: int, share: float) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Planner:
         self._first_effort = self.row_effort * n_rows * min(max(6000 / math.sqrt(n_rows), 8), 150)
         self._variants = job.unit.variants(sample.layout)
         self.pace = 1.0  # real seconds per nominal one, as last measured
+        self.at_once = job.n_workers  # candidates that train side by side
+
+    def means(self) -> dict[str, Any]:
+        """Return what each `Task` may use of the machine."""
+        return {}
 
     def time_left(self) -> float:
         """Return the seconds that training may still take."""
@@ -57,23 +63,25 @@ class Planner:
 
     def next_round(self, grown: Grown, history: Sequence[Round]) -> list[Brief]:
         """Return the round's pool, or nothing if a budget is used up."""
-        job, number = self._job, len(grown.nodes) + 1
-        if history:
-            waves = math.ceil(len(history[-1].candidates) / job.n_workers)
-            self.pace = history[-1].seconds / (history[-1].effort * waves)
+        job = self._job
         rounds_left = (job.max_rounds or math.inf) - len(history)
         if grown.nodes and rounds_left < 1:
             return []
         if not grown.nodes and len(history) == _FIRST_NODE_TRIES:
             raise InputError(self._why_no_node(history))
-
         if (
             grown.nodes
+            and all(tried.ops > job.max_ops for tried in history[-1].candidates)
             and grown.nodes[0].hard
-            and all(c.ops > job.max_ops for c in history[-1].candidates)
         ):
             return []
+        return self._briefs(grown, history, rounds_left)
 
+    def _briefs(self, grown: Grown, history: Sequence[Round], rounds_left: float) -> list[Brief]:
+        job, number = self._job, len(grown.nodes) + 1
+        if history:
+            waves = math.ceil(len(history[-1].candidates) / job.n_workers)
+            self.pace = history[-1].seconds / (history[-1].effort * waves)
         pool = self._pool(grown, history)
         n_planned = int(max(1, min(_USUAL_ROUNDS - len(grown.nodes), rounds_left)))
         efforts = [
@@ -103,12 +111,16 @@ class Planner:
         if not grown.nodes:  # Any history is of first nodes that came out too costly.
             ops = min(2 * self.first_ops, 0.9 * job.max_ops) if is_last else self.first_ops
             return ops * 0.6 ** len(history)
+        usual = self.first_ops * min(len(grown.nodes) + 1, _LAST_TO_GROW) ** 1.8
+        return min(usual, self._room(grown))
+
+    def _room(self, grown: Grown) -> float:
+        """Return the most operations that a further node may take."""
+        job = self._job
         if job.early_exit and not grown.nodes[0].hard:  # Hard votes are charged in full.
             # A node can be ten times the spare budget if few rows reach it.
-            room = 10 * (job.max_ops - grown.nodes[0].ops)
-        else:
-            room = 0.85 * (job.max_ops - grown.ops)
-        return min(self.first_ops * min(len(grown.nodes) + 1, _LAST_TO_GROW) ** 1.8, room)
+            return 10 * (job.max_ops - grown.nodes[0].ops)
+        return 0.85 * (job.max_ops - grown.ops)
 
     def _pool(self, grown: Grown, history: Sequence[Round]) -> list[tuple[int | None, Unit]]:
         """Return the (parent, unit) pairs, most promising first."""

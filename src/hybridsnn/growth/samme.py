@@ -55,10 +55,12 @@ class SAMME(Boosting, name="samme"):
     def most_rounds(self, asked: int | None, can_validate: bool) -> int:
         return asked or _USUAL_ROUNDS
 
-    def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
+    def assess(
+        self, job: Job, grown: Grown, parent: int | None, network: Network, n_jobs: int
+    ) -> Grown:
         rows = job.training
-        held = grown.feed(job.validation, parent).evaluate(network, count=True)
-        trained = grown.feed(rows, parent).evaluate(network) if job.can_validate else held
+        held = grown.feed(job.validation, parent).evaluate(network, n_jobs, count=True)
+        trained = grown.feed(rows, parent).evaluate(network, n_jobs) if job.can_validate else held
         wrong = trained.scores.argmax(axis=0) != rows.labels
         # Weights are kept as logarithms: one round can multiply them by billions.
         log_weights = np.log(rows.weights) if grown.memory is None else grown.memory

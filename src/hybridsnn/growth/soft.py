@@ -44,9 +44,11 @@ class SoftBoosting(Boosting, name="soft"):
     def most_rounds(self, asked: int | None, can_validate: bool) -> int | None:
         return asked if can_validate else 1
 
-    def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
+    def assess(
+        self, job: Job, grown: Grown, parent: int | None, network: Network, n_jobs: int
+    ) -> Grown:
         rows = job.validation
-        outcome = grown.feed(rows, parent).evaluate(network, count=True)
+        outcome = grown.feed(rows, parent).evaluate(network, n_jobs, count=True)
         outcomes = (*grown.outcomes, outcome)
         if grown.nodes:
             so_far = _staged_logits(grown.nodes, [o.scores for o in grown.outcomes])[-1]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.devices import gpu_pace
 from hybridsnn.encoders.base import Augmentation, Code
-from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.spikes import Layout, Signal
 from hybridsnn.threads import chunk_rows, for_each_chunk
 from hybridsnn.units.base import Network
 
@@ -25,6 +26,7 @@ class Rows:
     labels: I64
     weights: F64  # the user's, with mean 1
     n_classes: int
+    device: str = "cpu"
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -57,13 +59,13 @@ class Feed:
     rows: Rows
     networks: tuple[Network, ...] = ()
     augmentation: Augmentation | None = None
-    cached: Spikes | None = None  # of every row: takes the place of the encoder and augmentation
+    cached: Signal | None = None  # of every row: takes the place of the encoder and augmentation
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
-    def _sampled(self) -> list[Spikes]:
+    def _sampled(self) -> list[Signal]:
         """The spikes of a few rows, at the encoder and after each network."""
         some = np.linspace(0, len(self) - 1, 64, dtype=np.int64)
         stages = [Feed(self.rows, cached=self.cached).read(some)]
@@ -80,32 +82,41 @@ class Feed:
         return chunk_rows(max(spikes.layout.n_channels for spikes in self._sampled))
 
     @property
+    def bytes(self) -> int:
+        """The size of the result of `read_all`."""
+        return len(self) * int(self._sampled[-1].values[0].nbytes)
+
+    @property
     def effort(self) -> float:
         per_value = self.rows.code.effort + (self.augmentation.effort if self.augmentation else 0)
         inputs = zip(self.networks, self._sampled, strict=False)
         return int(self.rows.prepared[0].size) * per_value + sum(n.effort(s) for n, s in inputs)
 
-    def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
+    def read(self, rows: I64, rng: np.random.Generator | None = None) -> Signal:
         if self.cached is None:
             prepared = self.rows.prepared.take(self.rows.indices[rows], axis=0)
             if rng is not None and self.augmentation is not None:
                 prepared = self.augmentation(prepared, rng)
-            spikes = self.rows.code.encode(prepared)
+            spikes = self.rows.code.encode(prepared).on(self.rows.device)
         else:
             spikes = self.cached.take(rows)
         for network in self.networks:
             spikes = network.run(spikes).spikes
         return spikes
 
-    def read_all(self, n_jobs: int | None) -> Spikes:
+    def read_all(self, n_jobs: int | None) -> Signal:
         """Return the spikes of every row, without augmentation."""
-        z = np.empty((len(self), self.layout.n_channels), np.float32)
+        like = self._sampled[-1]
+        values = np.empty((len(self), *like.values.shape[1:]), like.dtype)
 
         def read_chunk(chunk: slice) -> None:
-            z[chunk] = self.read(np.arange(chunk.start, chunk.stop)).z
+            values[chunk] = self.read(np.arange(chunk.start, chunk.stop)).values
 
         for_each_chunk(read_chunk, len(self), self.chunk, n_jobs)
-        return Spikes(z, self.layout)
+        return replace(like, values=values)
+
+    def encoded(self) -> Signal:
+        return Feed(self.rows).read_all(1)
 
     def evaluate(self, network: Network, n_jobs: int | None = 1, count: bool = False) -> Outcome:
         """Run a network on every row, without augmentation."""
@@ -120,6 +131,9 @@ class Feed:
                 ops[chunk] = network.count(spikes, response).ops
 
         chunk = min(self.chunk, chunk_rows(network.worst_case.neuron_updates + 1))
+        if self.rows.device == "cuda":
+            neurons = sum(n.worst_case.neuron_updates for n in (*self.networks, network))
+            chunk, n_jobs = gpu_pace(neurons, n_jobs)
         for_each_chunk(run_chunk, len(self), chunk, n_jobs)
         if not np.isfinite(scores).all():
             raise FloatingPointError(f"Training diverged: {network} gave non-finite scores.")

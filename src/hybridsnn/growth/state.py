@@ -12,7 +12,7 @@ from hybridsnn.arrays import F64
 from hybridsnn.encoders.base import Augmentation
 from hybridsnn.growth.sources import Feed, Outcome, Rows
 from hybridsnn.registry import Settings
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.tree import Node
 from hybridsnn.units.base import Network, Unit
 
@@ -51,7 +51,7 @@ class Grown:
     accuracy: float = 0.0  # on the validation rows
     ops: float = 0.0
     memory: F64 | None = None  # whatever the rule keeps about the training rows
-    cache: Mapping[tuple[Rows, int | None], Spikes] = field(default_factory=dict)
+    cache: Mapping[tuple[Rows, int | None], Signal] = field(default_factory=dict)
 
     def feed(
         self, rows: Rows, parent: int | None, augmentation: Augmentation | None = None
@@ -102,7 +102,9 @@ class Boosting(Settings, ABC):
         return asked
 
     @abstractmethod
-    def assess(self, job: Job, grown: Grown, parent: int | None, network: Network) -> Grown:
+    def assess(
+        self, job: Job, grown: Grown, parent: int | None, network: Network, n_jobs: int
+    ) -> Grown:
         """Return the tree as it would be with this candidate, voted and judged."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from hybridsnn.arrays import F32, F64, I64
 from hybridsnn.cost import Counts
 from hybridsnn.jit import clock
 from hybridsnn.registry import Settings, Stored
-from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.spikes import Layout, Signal
 
 
 class Source(Protocol):
@@ -32,9 +32,20 @@ class Source(Protocol):
     def chunk(self) -> int:
         """How many rows can be read at once without leaving the cache."""
 
+    @property
+    def networks(self) -> Sequence[Network]:
+        """The line of ancestors that the encoder's output passes through, eldest first."""
+
+    @property
+    def augmentation(self) -> Any:
+        """The encoder's augmentation that `read` applies, or None."""
+
     def __len__(self) -> int: ...
 
-    def read(self, rows: I64, rng: np.random.Generator | None = None) -> Spikes:
+    def encoded(self) -> Signal:
+        """Return the encoder's output for every row, for a unit that does the rest on a GPU."""
+
+    def read(self, rows: I64, rng: np.random.Generator | None = None) -> Signal:
         """Return the spikes of these rows; with `rng`, of freshly augmented copies."""
 
 
@@ -42,18 +53,21 @@ class Response(NamedTuple):
     """What a network makes of some rows."""
 
     scores: F32  # (rows, classes); higher is likelier
-    spikes: Spikes  # what its children read
+    spikes: Signal  # what its children read
+    layers: Sequence[Any] = ()  # whatever else `count` needs of the run
 
 
 class Network(Stored, ABC):
     """A trained learner. It has no state, and a row's response does not depend on its batch."""
 
+    runs_on_gpu: ClassVar[bool] = False
+
     @abstractmethod
-    def run(self, spikes: Spikes) -> Response:
+    def run(self, spikes: Signal) -> Response:
         """Respond to the spikes."""
 
     @abstractmethod
-    def count(self, spikes: Spikes, response: Response) -> Counts:
+    def count(self, spikes: Signal, response: Response) -> Counts:
         """Return the work that each row took in `run`."""
 
     @property
@@ -71,7 +85,7 @@ class Network(Stored, ABC):
         """The number of weights, zero or not and without biases, as Shen et al. count them."""
         return self.parameters
 
-    def effort(self, spikes: Spikes) -> float:
+    def effort(self, spikes: Signal) -> float:
         """Return the nominal seconds that `run` takes for a row like these; see `Task.effort`."""
         return 1e-10 * self.parameters
 
@@ -93,6 +107,9 @@ class Task:
     seconds: float = math.inf  # real time allowed
     start: Network | None = None  # weights to start from, where their shape fits
     report: Callable[[float], None] = lambda _: None  # takes the share done; raises to cancel
+    device: str = "cpu"
+    n_jobs: int = 1  # threads that it may use; they must not change the result
+    fill: bool = False  # whether to use all of `seconds`, and not only keep within them
 
     def schedule(self, n_steps: int) -> Iterator[float]:
         """Yield the share of training done, from above 0 to 1, once for each step.
@@ -129,8 +146,26 @@ class Task:
             waiting = waiting[size:]
 
 
+class Rung(NamedTuple):
+    """One round of a unit's own plan."""
+
+    share: float  # of the whole effort
+    children: bool  # whether children join the pool, ahead of candidates on the input
+
+
+class Ladder(NamedTuple):
+    """The plan of a unit whose candidates are costly, and each take the whole machine."""
+
+    rungs: Sequence[Rung]
+    effort: float  # of all the rungs, unless `max_time` sets it
+    row_effort: float  # for the smallest network to learn from one row
+
+
 class Unit(Settings, ABC):
     """Settings of a learner."""
+
+    runs_on_gpu: ClassVar[bool] = False
+    image_encoder: ClassVar[str] = "image"  # what `encoder="auto"` means for images
 
     @abstractmethod
     def train(self, task: Task) -> Network:
@@ -139,3 +174,7 @@ class Unit(Settings, ABC):
     def variants(self, layout: Layout) -> Sequence[Unit]:
         """Return the settings worth a place in the pool, most promising first."""
         return [self]
+
+    def ladder(self, source: Source, device: str, seconds: float, rounds: float) -> Ladder | None:
+        """Return its own plan within these budgets, or None for the planner's."""
+        return None

@@ -12,7 +12,7 @@ import numpy as np
 from hybridsnn.arrays import F32, I32, I64, Array, frozen_copy, read_only
 from hybridsnn.registry import Stored, pack_sparse, unpack_sparse
 from hybridsnn.simd import LANES
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.units.first_spike.kernels import Synapses, fire_in_order, fire_late
 
 NO_SLOPES = np.empty((0, 0), np.float32)
@@ -93,7 +93,7 @@ class Layer(Stored):
         """The number of non-zero synapses."""
         return int(self.fan_out.sum()) + self.n_referenced
 
-    def fire(self, spikes: Spikes) -> F32:
+    def fire(self, spikes: Signal) -> F32:
         """Return z of each neuron's spike, as (rows, neurons)."""
         if spikes.z.shape[1] != self.n_inputs:
             raise ValueError(f"The layer has {self.n_inputs} inputs, not {spikes.z.shape[1]}.")
@@ -103,7 +103,7 @@ class Layer(Stored):
         kernel(self.synapses, read_only(spikes.z), z_out, NO_SLOPES)
         return z_out
 
-    def synaptic_ops(self, spikes: Spikes) -> I64:
+    def synaptic_ops(self, spikes: Signal) -> I64:
         """Count, for each row, the spikes that reach a non-zero synapse, the reference included."""
         ops: I64 = (spikes.z < self.deadline) @ self.fan_out + self.n_referenced
         return ops

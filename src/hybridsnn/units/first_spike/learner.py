@@ -8,7 +8,7 @@ import numpy as np
 
 from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only
 from hybridsnn.simd import LANES
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.units.first_spike import adam, descent
 from hybridsnn.units.first_spike.descent import Parameters, Scratch
 from hybridsnn.units.first_spike.kernels import Synapses, fire_late
@@ -33,7 +33,7 @@ class Learner:
     def __init__(
         self,
         wiring: Wiring,
-        sample: Spikes,
+        sample: Signal,
         n_classes: int,
         batch: int,
         decay: float,
@@ -81,7 +81,7 @@ class Learner:
         decays = self._row(adam.DECAY)
         decays.weights[:] = decays.readout[:] = decay
 
-    def learn(self, spikes: Spikes, labels: I64, rate: float) -> None:
+    def learn(self, spikes: Signal, labels: I64, rate: float) -> None:
         """Take a step for each batch of the rows."""
         self._n_steps = descent.descend(
             self._synapses,

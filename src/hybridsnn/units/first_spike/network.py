@@ -13,7 +13,7 @@ import numpy as np
 from hybridsnn.arrays import F32, I64, Array, frozen_copy
 from hybridsnn.cost import Counts
 from hybridsnn.registry import nested, pack_sparse, part, unpack_sparse
-from hybridsnn.spikes import WINDOW_END, Layout, Spikes
+from hybridsnn.spikes import WINDOW_END, Layout, Signal, Spikes
 from hybridsnn.units.base import Network, Response
 from hybridsnn.units.first_spike.effort import forward_effort
 from hybridsnn.units.first_spike.layer import Layer
@@ -51,14 +51,14 @@ class FirstSpikeNetwork(Network, name="first-spike"):
     def _readout_fan_out(self) -> I64:
         return np.asarray(np.count_nonzero(self.readout, axis=0))
 
-    def run(self, spikes: Spikes) -> Response:
+    def run(self, spikes: Signal) -> Response:
         z, deadline = self.layer.fire(spikes), self.layer.deadline
         scores = np.empty((len(z), len(self.bias)), np.float32)
         read_out(z, deadline, self.readout, self.bias, scores)
         retime(z, deadline, self.halvings, WINDOW_END)
         return Response(scores, Spikes(z, self._layout))
 
-    def count(self, spikes: Spikes, response: Response) -> Counts:
+    def count(self, spikes: Signal, response: Response) -> Counts:
         fired = response.spikes.fired
         ops = self.layer.synaptic_ops(spikes) + fired @ self._readout_fan_out
         return Counts(
@@ -68,7 +68,7 @@ class FirstSpikeNetwork(Network, name="first-spike"):
             spikes=fired.sum(axis=1) + 1,
         )
 
-    def effort(self, spikes: Spikes) -> float:
+    def effort(self, spikes: Signal) -> float:
         rates, width = spikes.fired.mean(axis=0), self.layer.weights.shape[1]
         return forward_effort(self.layer.fields, width, rates, len(self.bias))
 

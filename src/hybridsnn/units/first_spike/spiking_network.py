@@ -13,7 +13,7 @@ import numpy as np
 from hybridsnn.arrays import F32, Array
 from hybridsnn.cost import Counts
 from hybridsnn.registry import nested, part
-from hybridsnn.spikes import Layout, Spikes
+from hybridsnn.spikes import Layout, Signal, Spikes
 from hybridsnn.units.base import Network, Response
 from hybridsnn.units.first_spike.layer import Layer
 
@@ -41,18 +41,18 @@ class MostafaNetwork(Network, name="mostafa"):
     def _sizes(self) -> list[int]:
         return [*(layer.n_inputs for layer in self.layers[1:]), self.n_classes]
 
-    def _fire(self, spikes: Spikes, stop: int | None = None) -> list[Spikes]:
+    def _fire(self, spikes: Signal, stop: int | None = None) -> list[Signal]:
         """Return `spikes`, then those of each layer before `stop`."""
         stages = [spikes]
         for layer, size in zip(self.layers[:stop], self._sizes[:stop], strict=True):
             stages.append(live_spikes(layer.fire(stages[-1]), size))
         return stages
 
-    def run(self, spikes: Spikes) -> Response:
+    def run(self, spikes: Signal) -> Response:
         *_, hidden, output = self._fire(spikes)
         return Response(-np.minimum(output.z, SILENT_OUTPUT), hidden)
 
-    def count(self, spikes: Spikes, response: Response) -> Counts:
+    def count(self, spikes: Signal, response: Response) -> Counts:
         stages = [*self._fire(spikes, stop=len(self.layers) - 2), response.spikes]
         ops = sum(layer.synaptic_ops(s) for layer, s in zip(self.layers, stages, strict=True))
         n_spikes = (response.scores > -SILENT_OUTPUT).sum(axis=1) + self._n_references

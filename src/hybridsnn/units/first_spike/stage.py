@@ -9,7 +9,7 @@ import numpy as np
 from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only, softmax
 from hybridsnn.jit import kernel
 from hybridsnn.simd import LANES
-from hybridsnn.spikes import Spikes
+from hybridsnn.spikes import Signal
 from hybridsnn.units.first_spike import adam, kernels
 from hybridsnn.units.first_spike.layer import Layer, find_runs
 from hybridsnn.units.first_spike.spiking_network import SILENT_OUTPUT, live_spikes
@@ -106,7 +106,7 @@ class Stage:
 
 
 def add_loss_gradients(
-    stages: list[Stage], spikes: Spikes, labels: I64, weights: F64, skip_below: float = 0
+    stages: list[Stage], spikes: Signal, labels: I64, weights: F64, skip_below: float = 0
 ) -> Bool:
     """Add the gradient of the mean of weights * cross-entropy, with the outputs' -z as logits.
 

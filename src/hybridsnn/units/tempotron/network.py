@@ -10,7 +10,7 @@ import numpy as np
 
 from hybridsnn.arrays import F32, I64, aligned_zeros, frozen_copy, read_only
 from hybridsnn.cost import Counts
-from hybridsnn.spikes import WINDOW_END, Layout, Spikes
+from hybridsnn.spikes import WINDOW_END, Layout, Signal, Spikes
 from hybridsnn.units.base import Network, Response
 from hybridsnn.units.tempotron.kernels import TILE, Membrane, membrane, respond
 
@@ -53,7 +53,7 @@ class TempotronNetwork(Network, name="tempotron"):
     def _fan_out(self) -> I64:
         return np.asarray(np.count_nonzero(self.weights, axis=1))
 
-    def run(self, spikes: Spikes) -> Response:
+    def run(self, spikes: Signal) -> Response:
         n_inputs, n_neurons = self.weights.shape
         if spikes.z.shape[1] != n_inputs:
             raise ValueError(f"The layer has {n_inputs} inputs, not {spikes.z.shape[1]}.")
@@ -66,7 +66,7 @@ class TempotronNetwork(Network, name="tempotron"):
         layout = Layout(1, 1, n_neurons, latest=math.inf)
         return Response(scores.astype(np.float32), Spikes(z, layout))
 
-    def count(self, spikes: Spikes, response: Response) -> Counts:
+    def count(self, spikes: Signal, response: Response) -> Counts:
         return Counts(
             synaptic_ops=spikes.fired @ self._fan_out,
             neuron_updates=spikes.fired.sum(axis=1) * self.weights.shape[1],

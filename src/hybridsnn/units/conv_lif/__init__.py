@@ -1,0 +1,1 @@
+"""Convolutional networks of leaky integrate-and-fire neurons."""

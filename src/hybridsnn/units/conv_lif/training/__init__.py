@@ -1,0 +1,1 @@
+"""Training convolutional LIF networks. Everything here needs PyTorch."""
