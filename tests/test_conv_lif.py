@@ -47,7 +47,7 @@ def test_a_seed_fixes_the_model_whatever_the_threads(digits, device):
 
 
 @pytest.mark.parametrize(
-    "unit", [ConvLIF(maps=16, epochs=3), ConvLIF("lee", "auto", 16, 16, 3, learning_rate=0.02)]
+    "unit", [ConvLIF(maps=16, epochs=3), ConvLIF("lee", "fitted", 16, 16, 3, learning_rate=0.01)]
 )
 def test_a_child_learns_from_its_parents_feature_maps(digits, device, unit):
     X, y = digits.train

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hybridsnn.errors import InputError, ModelFileError
-    from hybridsnn.estimators import HybridSNNClassifier, load
+    from hybridsnn.estimators import CovDenseSNNClassifier, HybridSNNClassifier, load
     from hybridsnn.growth import SAMME, SoftBoosting
     from hybridsnn.recipes import recipe
 
 __version__ = "0.1.0"
 __all__ = [
     "SAMME",
+    "CovDenseSNNClassifier",
     "HybridSNNClassifier",
     "InputError",
     "ModelFileError",
@@ -22,6 +23,7 @@ __all__ = [
 
 # Names resolve on first use, so that `hybridsnn --help` imports neither Numba nor scikit-learn.
 _HOMES = {
+    "CovDenseSNNClassifier": "estimators",
     "HybridSNNClassifier": "estimators",
     "InputError": "errors",
     "ModelFileError": "errors",

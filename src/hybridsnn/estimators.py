@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, TransformerTags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hybridsnn.arrays import F64, Array
 from hybridsnn.cost import Cost
-from hybridsnn.encoders import Encoder
+from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
 from hybridsnn.files import PathLike
 from hybridsnn.growth.state import Boosting
+from hybridsnn.inputs import choose_kind
 from hybridsnn.model import Model, Trace
 from hybridsnn.pruning import prune
 from hybridsnn.registry import SETTINGS, Settings
@@ -90,6 +91,8 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
     augmentation_ : Augmentation or None
     """
 
+    _mark: ClassVar[dict[str, str]] = {}  # tells `load` the class
+
     def __init__(
         self,
         unit: str | Unit | type[Unit] = "auto",
@@ -139,6 +142,13 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Grow the tree. The validation split divides none of the `groups`."""
+        return self._fit(X, y, sample_weight, groups, None)
+
+    def _settle(self, options: Options, X: Array) -> Options:
+        """Return the options with whatever this class means by "auto"."""
+        return options
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> Self:
         options = Options(**self.get_params(deep=False))
         # Checking sets attributes, so it is done on a stand-in: a failed fit keeps the old model.
         checked = type(self)()
@@ -148,7 +158,10 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         if groups is not None:
             groups = _one_per_row("groups", np.asarray(groups), len(rows))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        fitted = fit_model(options, rows, labels, weights, groups, seed)
+        if unlabelled is not None:
+            unlabelled = validate_data(checked, unlabelled, reset=False, **_ARRAY_CHECKS)
+        options = self._settle(options, rows)
+        fitted = fit_model(options, rows, labels, weights, groups, seed, unlabelled)
         model, self.history_, self.augmentation_ = fitted
         names = getattr(checked, "feature_names_in_", None)
         return self._adopt(replace(model, feature_names=None if names is None else tuple(names)))
@@ -235,13 +248,56 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         plain = {name: _to_plain(value) for name, value in self.get_params(deep=False).items()}
         # These describe a run on some machine, and would make equal models' files differ.
         kept = plain.keys() - {"n_jobs", "device", "verbose"}
-        save_model(
-            path, self.model_, {k: v for k, v in plain.items() if k in kept and v is not ...}
-        )
+        parameters = {k: v for k, v in plain.items() if k in kept and v is not ...}
+        save_model(path, self.model_, parameters | self._mark)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
+        return tags
+
+
+class CovDenseSNNClassifier(HybridSNNClassifier):
+    """Deep CovDenseSNN: a small CNN's features, as Poisson spikes, into an STDP layer.
+
+    It has the parameters and attributes of `HybridSNNClassifier`. Here the unit "auto" is `STDP()`,
+    the encoder "auto" is `CNNEncoder()` for images, and `max_rounds=None` is one layer. More rounds
+    boost STDP layers into a tree. Training the CNN needs PyTorch; predicting does not.
+    """
+
+    _mark: ClassVar[dict[str, str]] = {"": "covdense"}
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        X_unlabelled: ArrayLike | None = None,
+    ) -> Self:
+        """Train the CNN on X and y, then the STDP layer on X and `X_unlabelled`, and label it."""
+        return self._fit(X, y, sample_weight, groups, X_unlabelled)
+
+    def _settle(self, options: Options, X: Array) -> Options:
+        encoder, augment = options.encoder, options.augment
+        if encoder == "auto" and choose_kind(X, options.input_kind) == "image":
+            encoder, augment = CNNEncoder(augment="warp" if augment else "off"), False
+        unit = "stdp" if options.unit == "auto" else options.unit
+        rounds = options.max_rounds or 1
+        return replace(options, unit=unit, encoder=encoder, augment=augment, max_rounds=rounds)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return each excitatory neuron's spike count, as (rows, neurons of all nodes)."""
+        rows = self._rows(X)
+        return self.model_.levels(rows, self.n_jobs)
+
+    def fit_transform(self, X: ArrayLike, y: ArrayLike, **more: Any) -> Array:
+        """Fit, and return the spike counts of X."""
+        return self.fit(X, y, **more).transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags
 
 
@@ -250,7 +306,7 @@ def load(path: PathLike) -> HybridSNNClassifier:
     from hybridsnn.modelfile import load_model
 
     model, parameters = load_model(path)
-    estimator = HybridSNNClassifier()
+    estimator = CovDenseSNNClassifier() if parameters.pop("", None) else HybridSNNClassifier()
     estimator.set_params(**{name: _from_plain(value) for name, value in parameters.items()})
     return estimator._adopt(model)
 

@@ -16,7 +16,6 @@ from hybridsnn.devices import gpu_pace, prediction_device
 from hybridsnn.encoders.base import Code
 from hybridsnn.errors import InputError
 from hybridsnn.inputs import check_values
-from hybridsnn.spikes import Signal
 from hybridsnn.threads import chunk_rows, for_each_chunk
 from hybridsnn.tree import EXIT, LEADER, Tree
 
@@ -46,9 +45,8 @@ class Model:
 
     def check_consistent(self) -> None:
         """Pass no rows through every node, which fails if any two parts do not fit together."""
-        sources: dict[int | None, Signal] = {None: self.code.form.empty(self.code.layout)}
-        for index, node in enumerate(self.tree.nodes):
-            scores, sources[index], _ = node.network.run(sources[node.parent])
+        responses = self.tree.responses(self.code.form.empty(self.code.layout))
+        for index, (scores, *_) in enumerate(responses):
             if scores.shape[1] != len(self.classes):
                 raise ValueError(f"Node {index} gives scores of shape {scores.shape}.")
 
@@ -62,6 +60,24 @@ class Model:
         networks = (node.network for node in self.tree.nodes)
         return sum(network.worst_case.ops for network in networks if network.runs_on_gpu)
 
+    def _check(self, X: Array) -> None:
+        if X.shape[1:] != self.code.input_shape:
+            wanted = ", ".join(map(str, ("rows", *self.code.input_shape)))
+            raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
+        self.code.check_range(X, *check_values(X))
+
+    def levels(self, X: Array, n_jobs: int | None = None) -> I32:
+        """Return the levels that the nodes offer their children, side by side. No row exits."""
+        self._check(X)
+        parts: dict[int, Array] = {}
+
+        def run_chunk(chunk: slice) -> None:
+            responses = self.tree.responses(self.code.encode(self.code.prepare(X[chunk])))
+            parts[chunk.start] = np.hstack([own.spikes.levels for own in responses])
+
+        for_each_chunk(run_chunk, len(X), self._chunk, n_jobs)
+        return np.concatenate([parts[start] for start in sorted(parts)], dtype=np.int32)
+
     def trace(
         self,
         X: Array,
@@ -73,10 +89,7 @@ class Model:
     ) -> Trace:
         """Check the rows, then encode them and run the tree, a chunk at a time."""
         code = self.code
-        if X.shape[1:] != code.input_shape:
-            wanted = ", ".join(map(str, ("rows", *code.input_shape)))
-            raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
-        code.check_range(X, *check_values(X))
+        self._check(X)
         device, size = prediction_device(device, len(X) * self._gpu_ops), self._chunk
         if device == "cuda":
             size, n_jobs = gpu_pace(self.worst_case.neuron_updates, n_jobs)

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from hybridsnn.arrays import Array
 from hybridsnn.errors import InputError
 
+S = TypeVar("S", bound="Stored")
 STORED: dict[str, type[Stored]] = {}
 SETTINGS: dict[str, type[Settings]] = {}
 
@@ -34,9 +35,17 @@ class Stored:
             STORED[name] = cls
 
     def to_arrays(self) -> dict[str, Array]:
-        """Return everything that `from_arrays` needs. Fields that are `Stored` are left out."""
+        """Return everything that `from_arrays` needs. Fields that are `Stored` are left out.
+
+        A field `layers`, a tuple of `Stored`, is included; `unpack_layers` gives it back.
+        """
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {k: np.asarray(v) for k, v in values.items() if not isinstance(v, Stored)}
+        arrays: dict[str, Array] = {}
+        if isinstance(layers := values.get("layers"), tuple) and isinstance(layers[0], Stored):
+            values["n_layers"] = len(values.pop("layers"))
+            for index, layer in enumerate(layers):
+                arrays |= nested(f"layers.{index}", layer.to_arrays())
+        return arrays | {k: np.asarray(v) for k, v in values.items() if not isinstance(v, Stored)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
@@ -97,6 +106,12 @@ def part(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {
         key.removeprefix(start): value for key, value in arrays.items() if key.startswith(start)
     }
+
+
+def unpack_layers(kind: type[S], arrays: Mapping[str, Array]) -> tuple[S, ...]:
+    """Return the field `layers` that `Stored.to_arrays` wrote."""
+    indices = range(int(arrays["n_layers"]))
+    return tuple(kind.from_arrays(part(f"layers.{index}", arrays)) for index in indices)
 
 
 def pack_sparse(name: str, matrix: Array) -> dict[str, Array]:

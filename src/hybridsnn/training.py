@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from hybridsnn.arrays import F64, I64, Array
 from hybridsnn.devices import DEVICES, training_device
-from hybridsnn.encoders import Augmentation, Encoder
+from hybridsnn.encoders import Augmentation, Code, Encoder
+from hybridsnn.encoders.features import FeatureCode
 from hybridsnn.errors import InputError, check_choice, check_number
 from hybridsnn.growth import SoftBoosting
 from hybridsnn.growth.audition import choose_augmentation
@@ -26,7 +27,7 @@ from hybridsnn.jit import clock
 from hybridsnn.model import Model
 from hybridsnn.progress import Progress
 from hybridsnn.registry import SETTINGS, Settings
-from hybridsnn.threads import count_workers
+from hybridsnn.threads import chunk_rows, count_workers, for_each_chunk
 from hybridsnn.tree import Tree
 from hybridsnn.units import FirstSpike, Unit
 
@@ -103,7 +104,13 @@ class Fitted(NamedTuple):
 
 
 def fit_model(
-    options: Options, X: Array, y: Array, weights: F64, groups: Array | None, seed: int
+    options: Options,
+    X: Array,
+    y: Array,
+    weights: F64,
+    groups: Array | None,
+    seed: int,
+    unlabelled: Array | None = None,
 ) -> Fitted:
     """Grow a model. Rows of weight 0 play no part, except that their classes are known."""
     deadline, say = clock() + (options.max_time or math.inf), Progress(options.verbose)
@@ -124,13 +131,15 @@ def fit_model(
     usual_encoder = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
     encoder = _resolve("encoder", options.encoder, Encoder) or usual_encoder()
     assert isinstance(encoder, Encoder)
+    if options.max_time:
+        encoder = encoder.within(options.max_time / 2)
     code = encoder.fit(X, labels, kept, seed)
     least_ops = code.worst_case.ops + 2 * LEAST_OPS
     if (options.max_ops or math.inf) < least_ops:
         raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
     if options.augment and options.augment != "auto" and not code.augmentations():
         raise InputError(f"augment is on, but {type(encoder).__name__} has none for this input.")
-    prepared = code.prepare(X)
+    prepared = _prepared(code, X, options.n_jobs)
 
     def rows(indices: I64) -> Rows:
         shares = weights[indices] / weights[indices].max()
@@ -153,6 +162,7 @@ def fit_model(
         max_ops=(options.max_ops or math.inf) - code.worst_case.ops,
         deadline=deadline,
         n_workers=count_workers(options.n_jobs),
+        unlabelled=None if unlabelled is None else _unlabelled_rows(training, unlabelled, options),
     )
     planner = planner_for(job)
     if options.augment == "auto":
@@ -169,6 +179,30 @@ def fit_model(
     elif options.validation_fraction == "auto":
         model = cross_calibrated(model, X, job, boosting)
     return Fitted(model, history, augmentation)
+
+
+def _prepared(code: Code, X: Array, n_jobs: int | None) -> Array:
+    """Prepare all rows; on threads, if that means running filters."""
+    if not isinstance(code, FeatureCode):
+        return code.prepare(X)
+    like = code.prepare(X[:1])
+    prepared = np.empty((len(X), *like.shape[1:]), like.dtype)
+
+    def prepare(chunk: slice) -> None:
+        prepared[chunk] = code.prepare(X[chunk])
+
+    for_each_chunk(prepare, len(X), chunk_rows(X[0].size), n_jobs)
+    return prepared
+
+
+def _unlabelled_rows(like: Rows, X: Array, options: Options) -> Rows:
+    if X.shape[1:] != like.code.input_shape:
+        raise InputError(f"Unlabelled rows have shape {X.shape[1:]}, not {like.code.input_shape}.")
+    like.code.check_range(X, *check_values(X))
+    prepared, indices = _prepared(like.code, X, options.n_jobs), np.arange(len(X))
+    return replace(
+        like, prepared=prepared, indices=indices, labels=0 * indices, weights=np.ones(len(X))
+    )
 
 
 def _check_classes(classes: Array, labels: I64) -> None:

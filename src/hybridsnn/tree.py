@@ -13,7 +13,7 @@ from hybridsnn.arrays import F32, F64, I64
 from hybridsnn.cost import Counts
 from hybridsnn.jit import kernel
 from hybridsnn.spikes import Signal
-from hybridsnn.units.base import Network
+from hybridsnn.units.base import Network, Response
 
 # A row's verdict: the class that leads (the first of any tie), and the last node that ran.
 LEADER, EXIT = 0, 1
@@ -91,6 +91,14 @@ class Tree:
     @cached_property
     def _last_readers(self) -> dict[int | None, int]:
         return {node.parent: index for index, node in enumerate(self.nodes)}
+
+    def responses(self, spikes: Signal) -> list[Response]:
+        """Run every node on every row, without votes or exits."""
+        responses: list[Response] = []
+        for node in self.nodes:
+            given = spikes if node.parent is None else responses[node.parent].spikes
+            responses.append(node.network.run(given))
+        return responses
 
     def run(
         self,

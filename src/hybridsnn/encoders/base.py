@@ -74,6 +74,10 @@ class Encoder(Settings, ABC):
     def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> Code:
         """Fit to the training rows `X[rows]`, whose classes are `labels[rows]`."""
 
+    def within(self, seconds: float) -> Encoder:
+        """Return settings that fit in about this time."""
+        return self
+
 
 def spread_sample(rows: I64, most: int) -> I64:
     """Return at most `most` of the rows. A fixed stride could fall in step with the classes."""

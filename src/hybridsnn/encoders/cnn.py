@@ -1,48 +1,175 @@
-"""Training an encoder's convolution with PyTorch. Nothing else imports this at load time."""
+"""The encoder of Deep CovDenseSNN: a small CNN's last feature maps, as firing rates."""
 
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-import torch
-from torch.nn import functional
 
-from hybridsnn.arrays import F32, I64, U8
-from hybridsnn.devices import one_torch_thread
-from hybridsnn.spikes import TOP_LEVEL
+from hybridsnn.arrays import F32, I64, U8, Array
+from hybridsnn.cost import Counts
+from hybridsnn.encoders.base import Encoder
+from hybridsnn.encoders.clutter import Clutter
+from hybridsnn.encoders.convolution import Convolution, as_fractions
+from hybridsnn.encoders.features import FeatureCode
+from hybridsnn.encoders.pixels import Pixels, sample_images
+from hybridsnn.encoders.warp import SMALLEST_SIDE, Warp
+from hybridsnn.errors import InputError, check_choice, check_number, needs_extra
+from hybridsnn.registry import unpack_layers
+from hybridsnn.spikes import TOP_LEVEL, Layout, Levels, Signal
 
-_HIDDEN, _BATCH = 128, 64
+if TYPE_CHECKING:
+    from hybridsnn.encoders.cnn_training import Head
+
+_STAGE = r"([1-9]\d{0,2})(?:C([1-9]\d?)(-P)?|F)"
+_AUGMENTATIONS = {"off": None, "warp": Warp(0.5), "noise": Clutter(Warp(0.5))}
+_PERCENTILE = 99
+_FEWEST_SHOWN, _MOST_EPOCHS = 30_000, 200
 
 
-def train_filters(
-    levels: U8, labels: I64, n_maps: int, size: int, epochs: int, seed: int
-) -> tuple[F32, F32]:
-    """Train convolution, pooling and two dense layers by SGD; return the filters and their bias."""
-    rng = np.random.default_rng(seed)
+@dataclass(frozen=True, eq=False)
+class CNNCode(FeatureCode, name="cnn"):
+    """A feature f has the level 255 min(f / ceiling, 1)."""
 
-    def layer(*shape: int) -> list[torch.Tensor]:
-        # From our own generator, so that PyTorch's global one is neither used nor disturbed.
-        bound = 1 / math.sqrt(math.prod(shape[1:]))
-        values = rng.uniform(-bound, bound, shape), np.zeros(shape[0])
-        return [torch.tensor(part, dtype=torch.float32, requires_grad=True) for part in values]
+    form: ClassVar[type[Signal]] = Levels
 
-    _, n_channels, height, width = levels.shape
-    n_features = n_maps * ((height - size + 1) // 2) * ((width - size + 1) // 2)
-    convolution = layer(n_maps, n_channels, size, size)
-    hidden, output = layer(_HIDDEN, n_features), layer(int(labels.max()) + 1, _HIDDEN)
-    optimiser = torch.optim.SGD([*convolution, *hidden, *output], lr=0.01, momentum=0.9)
-    with one_torch_thread():
-        for _ in range(epochs):
-            for rows in np.array_split(rng.permutation(len(levels)), -(-len(levels) // _BATCH)):
-                maps = functional.conv2d(
-                    torch.from_numpy(levels[rows]) / TOP_LEVEL, convolution[0], convolution[1]
-                )
-                features = functional.max_pool2d(maps, 2).relu().flatten(1)
-                scores = functional.linear(functional.linear(features, *hidden).relu(), *output)
-                optimiser.zero_grad()
-                torch.autograd.backward(
-                    functional.cross_entropy(scores, torch.from_numpy(labels[rows]))
-                )
-                optimiser.step()
-    return convolution[0].detach().numpy(), convolution[1].detach().numpy()
+    layers: tuple[Convolution, ...]
+    ceiling: float
+
+    def __post_init__(self) -> None:
+        if not (self.layers and 0 < self.ceiling < math.inf):
+            raise ValueError("The encoder needs convolutions, and a ceiling above 0.")
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, int, int]]:
+        depth, height, width = self.pixels.shape
+        shapes = [(height, width, depth)]
+        for layer in self.layers:
+            shapes.append(layer.output_shape(shapes[-1]))
+        return shapes
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(*self._shapes[-1])
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(
+            layer.macs(shape) for layer, shape in zip(self.layers, self._shapes, strict=False)
+        )
+
+    def maps(self, levels: U8) -> F32:
+        """Return the last feature maps of images, as (rows, height, width, depth)."""
+        x = as_fractions(levels)
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def features(self, levels: U8) -> U8:
+        scaled = self.maps(levels) * np.float32(TOP_LEVEL / self.ceiling)
+        return np.asarray(np.rint(scaled.clip(max=TOP_LEVEL)), np.uint8)
+
+    def encode(self, prepared: U8) -> Levels:
+        return Levels(prepared.reshape(len(prepared), self.layout.n_channels), self.layout)
+
+    def count(self, spikes: Signal) -> Counts:
+        return self.worst_case
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
+        return super().from_arrays(arrays, layers=unpack_layers(Convolution, arrays))
+
+
+def _fitted_layout(side: int) -> str:
+    """Convolve and pool down to a side of at most 5, and end with filters that cover the rest."""
+    stages: list[str] = []
+    while side > 5:
+        size, pooled = 5 if side > 11 and len(stages) < 2 else 3, side > 8
+        stages.append(f"{16 << min(len(stages), 2)}C{size}{'-P' * pooled}")
+        side = (side - size + 1) // (1 + pooled)
+    return "-".join([*stages, "128F"])
+
+
+@dataclass
+class CNNEncoder(Encoder, name="cnn"):
+    """Trains a CNN on the labels and keeps all but its dense head. Only training needs PyTorch.
+
+    The 99th percentile of the positive features becomes the top level.
+
+    Parameters
+    ----------
+    layout : str
+        Stages joined by "-": "12C5" is 12 maps with unpadded 5x5 filters, "P" after it is 2x2 max
+        pooling, and "128F" is 128 filters as large as their input. "auto" follows the image size.
+    epochs : "auto" or int
+        "auto" falls with the number of rows: 60 for 500, 8 for 10,000 and 4 for 40,000.
+    optimiser : {"adam", "sgd"}
+        "sgd" is steady, with batches of 32 and a hidden dense layer in the head.
+    augment : {"warp", "noise", "off"}
+        What the CNN trains on. "noise" adds synthetic noise and clutter to the warps.
+    max_side : int
+        As for `ImageEncoder`.
+    max_time : float or None
+        Seconds for training. The estimator's `max_time` sets it to half of its own.
+    """
+
+    layout: str = "auto"
+    epochs: int | Literal["auto"] = "auto"
+    optimiser: str = "adam"
+    augment: str = "warp"
+    max_side: int = 64
+    max_time: float | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(f"auto|{_STAGE}(-{_STAGE})*", str(self.layout)):
+            raise InputError(f'layout must be "auto" or like "6C6-12C5-P"; got {self.layout!r}.')
+        check_number("epochs", self.epochs, whole=True, also=["auto"])
+        check_choice("optimiser", self.optimiser, ("adam", "sgd"))
+        check_choice("augment", self.augment, _AUGMENTATIONS)
+        check_number("max_side", self.max_side, whole=True)
+        check_number("max_time", self.max_time, also=[None])
+
+    def within(self, seconds: float) -> CNNEncoder:
+        return replace(self, max_time=min(seconds, self.max_time or math.inf))
+
+    def _stages(self, height: int, width: int) -> list[tuple[int, int, int, int]]:
+        layout = _fitted_layout(min(height, width)) if self.layout == "auto" else self.layout
+        stages = []
+        for maps, size, pooled in re.findall(_STAGE, layout):
+            rows, columns, pool = int(size or height), int(size or width), 2 if pooled else 1
+            height, width = (height - rows + 1) // pool, (width - columns + 1) // pool
+            if min(height, width) < 1:
+                raise InputError(f'The images are too small for the layout {layout}. Try "auto".')
+            stages.append((int(maps), rows, columns, pool))
+        return stages
+
+    def fit_with_head(self, X: Array, labels: I64, rows: I64, seed: int) -> tuple[CNNCode, Head]:
+        """Do as `fit` does, and also return the discarded head."""
+        with needs_extra("torch", "Training the CNN encoder"):
+            from hybridsnn.encoders.cnn_training import Lessons, Stage, train_cnn
+
+        sample = sample_images(X, rows)
+        pixels = Pixels.fit(X, sample, self.max_side)
+        stages = [Stage(*stage) for stage in self._stages(*pixels.shape[1:])]
+        usual = min(max(800 / math.sqrt(len(rows)), _FEWEST_SHOWN / len(rows), 2), _MOST_EPOCHS)
+        usual *= 2 if self.augment == "noise" else 1
+        lessons = Lessons(
+            usual if self.epochs == "auto" else self.epochs,
+            32 if self.optimiser == "sgd" else 64,
+            self.optimiser,
+            _AUGMENTATIONS[self.augment] if min(pixels.shape[1:]) >= SMALLEST_SIDE else None,
+            self.max_time or math.inf,
+        )
+        layers, head = train_cnn(pixels.levels(X)[rows], labels[rows], stages, lessons, seed)
+        code = CNNCode(pixels, layers, 1.0)
+        features = code.maps(pixels.levels(sample[:: -(-len(sample) // 500)]))
+        ceiling = np.percentile(features[features > 0], _PERCENTILE) if features.any() else 1
+        return replace(code, ceiling=float(ceiling)), head
+
+    def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> CNNCode:
+        return self.fit_with_head(X, labels, rows, seed)[0]

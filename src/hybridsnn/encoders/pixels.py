@@ -176,4 +176,6 @@ class PixelCode(Code):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
-        return super().from_arrays(arrays, pixels=Pixels.from_arrays(part("pixels", arrays)))
+        return super().from_arrays(
+            arrays, pixels=Pixels.from_arrays(part("pixels", arrays)), **parts
+        )

@@ -61,7 +61,7 @@ class LadderPlanner(Planner):
             part = _TRAINING_SHARE * rung.share / (rung.share + later) / len(pool)
             effort = seconds = max(part * self.time_left(), 0.02)
         if grown.nodes:
-            ops = self._room(grown)
+            ops = self.room(grown)
         else:
             ops = (0.9 if len(rungs) == 1 else 0.5) * job.max_ops * 0.5 ** len(history)
         return [Brief(parent, unit, ops, effort, seconds) for parent, unit in pool]

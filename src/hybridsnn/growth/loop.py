@@ -45,6 +45,10 @@ def grow(
                 brief.effort,
                 brief.seconds,
                 starts.get(brief.parent),
+                most_ops=planner.room(grown),
+                unlabelled=grown.feed(job.unlabelled, brief.parent, tempered)
+                if job.unlabelled
+                else None,
                 **planner.means(),
             )
             for place, brief in enumerate(briefs)

@@ -112,11 +112,13 @@ class Planner:
             ops = min(2 * self.first_ops, 0.9 * job.max_ops) if is_last else self.first_ops
             return ops * 0.6 ** len(history)
         usual = self.first_ops * min(len(grown.nodes) + 1, _LAST_TO_GROW) ** 1.8
-        return min(usual, self._room(grown))
+        return min(usual, self.room(grown))
 
-    def _room(self, grown: Grown) -> float:
+    def room(self, grown: Grown) -> float:
         """Return the most operations that a further node may take."""
         job = self._job
+        if not grown.nodes:
+            return job.max_ops
         if job.early_exit and not grown.nodes[0].hard:  # Hard votes are charged in full.
             # A node can be ten times the spare budget if few rows reach it.
             return 10 * (job.max_ops - grown.nodes[0].ops)

@@ -34,6 +34,7 @@ class Job:
     max_ops: float  # for the nodes: the encoder's share is already taken off
     deadline: float  # on `jit.clock`
     n_workers: int
+    unlabelled: Rows | None = None
 
     @property
     def can_validate(self) -> bool:

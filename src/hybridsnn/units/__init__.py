@@ -4,9 +4,11 @@ from hybridsnn.units.base import Network, Response, Source, Task, Unit
 from hybridsnn.units.conv_lif.unit import ConvLIF
 from hybridsnn.units.first_spike.mostafa import Mostafa
 from hybridsnn.units.first_spike.unit import FirstSpike
+from hybridsnn.units.stdp.unit import STDP
 from hybridsnn.units.tempotron.unit import Tempotron
 
 __all__ = [
+    "STDP",
     "ConvLIF",
     "FirstSpike",
     "Mostafa",

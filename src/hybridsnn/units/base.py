@@ -110,6 +110,8 @@ class Task:
     device: str = "cpu"
     n_jobs: int = 1  # threads that it may use; they must not change the result
     fill: bool = False  # whether to use all of `seconds`, and not only keep within them
+    most_ops: float = math.inf  # beyond this, `max_ops` will refuse the node
+    unlabelled: Source | None = None  # further rows, for a unit that learns without labels
 
     def schedule(self, n_steps: int) -> Iterator[float]:
         """Yield the share of training done, from above 0 to 1, once for each step.

@@ -77,4 +77,4 @@ def vgg9(layout: Layout, is_child: bool, maps: int, steps: int, steady: bool) ->
     return Blueprint(tuple(layers), len(layers) - 1, steps, steady)
 
 
-LAYOUTS = {"auto": fitted, "vgg9": vgg9}
+LAYOUTS = {"auto": fitted, "fitted": fitted, "vgg9": vgg9}

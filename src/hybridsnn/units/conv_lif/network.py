@@ -12,7 +12,7 @@ import numpy as np
 
 from hybridsnn.arrays import F32, F64, I8, Array, frozen_copy
 from hybridsnn.cost import Counts
-from hybridsnn.registry import nested, part
+from hybridsnn.registry import unpack_layers
 from hybridsnn.spikes import Layout, Signal, Trains
 from hybridsnn.units.base import Network, Response
 from hybridsnn.units.conv_lif.layer import Layer, kernels_for
@@ -144,15 +144,6 @@ class ConvLIFNetwork(Network, name="conv-lif"):
         maps = "-".join(str(layer.geometry.maps) for layer in self.layers)
         return f"LIF convolutions {maps}, {self.steps} steps"
 
-    def to_arrays(self) -> dict[str, Array]:
-        names = "tap", "centre", "poisson", "readout", "scale", "bias", "emphasis"
-        arrays = {name: np.asarray(getattr(self, name)) for name in names}
-        for index, layer in enumerate(self.layers):
-            arrays |= nested(f"layers.{index}", layer.to_arrays())
-        return arrays | {"n_layers": np.asarray(len(self.layers))}
-
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
-        indices = range(int(arrays["n_layers"]))
-        layers = tuple(Layer.from_arrays(part(f"layers.{index}", arrays)) for index in indices)
-        return super().from_arrays(arrays, layers=layers)
+        return super().from_arrays(arrays, layers=unpack_layers(Layer, arrays))

@@ -42,8 +42,8 @@ class ConvLIF(Unit, name="conv-lif"):
         "fast" feeds pixels as currents, and trains by a surrogate gradient with batch
         normalisation. "lee" is Lee et al. (2020): signed Poisson input and their pseudo-derivative.
         With "lee", each "auto" below takes their value, and 40 epochs.
-    layout : {"auto", "vgg9"}
-        "auto" follows the size of the images.
+    layout : {"auto", "fitted", "vgg9"}
+        "fitted", which "fast" takes for "auto", follows the size of the images.
     maps : "auto" or int
         Feature maps of the first layer, a multiple of 16. Later layers have 2 and 4 times as many.
         "auto" follows the round's budgets, as for the next four.

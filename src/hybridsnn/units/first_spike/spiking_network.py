@@ -12,7 +12,7 @@ import numpy as np
 
 from hybridsnn.arrays import F32, Array
 from hybridsnn.cost import Counts
-from hybridsnn.registry import nested, part
+from hybridsnn.registry import unpack_layers
 from hybridsnn.spikes import Layout, Signal, Spikes
 from hybridsnn.units.base import Network, Response
 from hybridsnn.units.first_spike.layer import Layer
@@ -81,14 +81,6 @@ class MostafaNetwork(Network, name="mostafa"):
     def __str__(self) -> str:
         return f"Mostafa network {'-'.join(map(str, [self.layers[0].n_inputs, *self._sizes]))}"
 
-    def to_arrays(self) -> dict[str, Array]:
-        arrays = {"n_layers": np.asarray(len(self.layers)), "n_classes": np.asarray(self.n_classes)}
-        for index, layer in enumerate(self.layers):
-            arrays |= nested(f"layers.{index}", layer.to_arrays())
-        return arrays
-
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
-        indices = range(int(arrays["n_layers"]))
-        layers = tuple(Layer.from_arrays(part(f"layers.{index}", arrays)) for index in indices)
-        return cls(layers, int(arrays["n_classes"]))
+        return super().from_arrays(arrays, layers=unpack_layers(Layer, arrays))

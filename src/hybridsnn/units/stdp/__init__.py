@@ -1,0 +1,1 @@
+"""An excitatory and inhibitory layer that learns by STDP."""

@@ -1,0 +1,197 @@
+"""The `STDP` unit: its settings, the unsupervised training, and the labelling that follows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from hybridsnn.arrays import F32
+from hybridsnn.errors import check_choice, check_number
+from hybridsnn.jit import clock
+from hybridsnn.threads import for_each_chunk
+from hybridsnn.units.base import Task, Unit
+from hybridsnn.units.stdp import kernels
+from hybridsnn.units.stdp.kernels import FIRST_THRESHOLD, STEP, Plasticity
+from hybridsnn.units.stdp.network import MOST_STEPS, MOST_TRIES, STDPNetwork
+
+_MEAN_WEIGHT = 78 / 784
+_MANY_ROWS = 10_000
+_SHOWINGS_PER_NEURON = 50
+_LABELLING_ROWS_PER_NEURON = 50
+_ROWS_AT_ONCE = 128
+_REGULATION = 3.0  # mV after each batch, for a factor of e in the spikes
+_TRAINING_SHARE = 0.65  # of a limited time; labelling takes the rest
+
+
+@dataclass
+class STDP(Unit, name="stdp"):
+    """Diehl and Cook's layer: Poisson input, lateral inhibition, and learning without labels.
+
+    Labels only decide, afterwards, what each neuron's spikes vote for.
+
+    Parameters
+    ----------
+    neurons : "auto" or int
+        Excitatory neurons, each with an inhibitory one. "auto" is 100, and 400 from 10,000 rows.
+    rule : {"triplet", "pair"}
+    synapses : {"conductance", "current"}
+    inhibition : float
+        The weight from an inhibitory neuron to the excitatory ones. The published value is 17.
+    epochs : "auto" or int
+        "auto" is one pass, or 50 showings for each neuron if that is more.
+    learning_rate : float
+        A factor on the published steps. At 0 the weights stay random, and only thresholds adapt.
+    threshold_step : float
+        The millivolts by which a spike raises its neuron's threshold.
+    target_spikes : float or None
+        In training, all thresholds also move together so that a showing brings about this many
+        spikes. Without that, as published, they only rise, and a long training silences the layer.
+    duration : float
+        Milliseconds for which a row is shown.
+    rest : float
+        Milliseconds without input after each showing in training. With 0, as always in
+        prediction, the neurons are reset instead.
+    input_rate : float
+        Input spikes per second, over all inputs. The gain is set so that training rows average it.
+    equalise : bool
+        Whether every row gets that rate, however faint or strong it is.
+    tries : int
+        The most showings of a row that brings fewer than five spikes. Each is stronger.
+    readout : {"shares", "labels"}
+        With "labels", a neuron has the one class that it answered most, and a class scores the mean
+        count of its neurons. With "shares", a spike votes for classes as its neuron answered them.
+    """
+
+    image_encoder: ClassVar[str] = "level"
+
+    neurons: int | Literal["auto"] = "auto"
+    rule: str = "triplet"
+    synapses: str = "conductance"
+    inhibition: float = 60.0
+    epochs: int | Literal["auto"] = "auto"
+    learning_rate: float = 1.0
+    threshold_step: float = 0.05
+    target_spikes: float | None = 20.0
+    duration: float = 350.0
+    rest: float = 0.0
+    input_rate: float = 6500.0
+    equalise: bool = True
+    tries: int = MOST_TRIES
+    readout: str = "shares"
+
+    def __post_init__(self) -> None:
+        check_number("neurons", self.neurons, at_most=65536, whole=True, also=["auto"])
+        check_choice("rule", self.rule, ("triplet", "pair"))
+        check_choice("synapses", self.synapses, ("conductance", "current"))
+        check_number("inhibition", self.inhibition, at_most=1e4, also=[0])
+        check_number("epochs", self.epochs, whole=True, also=["auto"])
+        check_number("learning_rate", self.learning_rate, at_most=100, also=[0])
+        check_number("threshold_step", self.threshold_step, at_most=10, also=[0])
+        check_number("target_spikes", self.target_spikes, also=[None])
+        check_number("duration", self.duration, above=STEP, at_most=MOST_STEPS * STEP)
+        check_number("rest", self.rest, at_most=MOST_STEPS * STEP, also=[0])
+        check_number("input_rate", self.input_rate, at_most=1e6)
+        check_choice("equalise", self.equalise, (True, False))
+        check_number("tries", self.tries, at_most=MOST_TRIES, whole=True)
+        check_choice("readout", self.readout, ("shares", "labels"))
+
+    def train(self, task: Task) -> STDPNetwork:
+        rng, deadline = np.random.default_rng(task.seed), clock() + task.seconds
+        network = self._untrained(task, rng)
+        network = self._learn(replace(task, seconds=_TRAINING_SHARE * task.seconds), network, rng)
+        return replace(network, votes=self._votes(task, network, deadline, rng))
+
+    def _untrained(self, task: Task, rng: np.random.Generator) -> STDPNetwork:
+        source, n_spikes = task.source, self.input_rate * self.duration / 1000
+        n = self.neurons
+        if n == "auto":
+            n = 100 if len(source) + len(task.unlabelled or ()) < _MANY_ROWS else 400
+            n = int(max(min(max(n, 4 * task.n_classes), task.most_ops / n_spikes / 1.5), 1))
+        weights = rng.random((source.layout.n_channels, n)) + 0.01
+        weights *= _MEAN_WEIGHT / weights.mean(axis=0)
+        sample = source.read(rng.choice(len(source), min(len(source), 1000), replace=False))
+        gain = n_spikes if self.equalise else n_spikes / max(sample.levels.sum(axis=1).mean(), 1)
+        return STDPNetwork(
+            weights.astype(np.float32),
+            np.full(n, FIRST_THRESHOLD, np.float32),
+            np.zeros((n, task.n_classes), np.float32),
+            self.synapses == "conductance",
+            self.inhibition,
+            round(self.duration / STEP),
+            gain,
+            self.equalise,
+            self.tries,
+        )
+
+    def _learn(self, task: Task, network: STDPNetwork, rng: np.random.Generator) -> STDPNetwork:
+        (n_inputs, n), n_labelled = network.weights.shape, len(task.source)
+        rule = Plasticity(
+            np.float32(self.learning_rate),
+            self.rule == "triplet",
+            np.float32(self.threshold_step),
+            np.float32(_MEAN_WEIGHT * n_inputs),
+            round(self.rest / STEP),
+        )
+        weights = np.append(task.weights, np.ones(len(task.unlabelled or ())))
+        n_showings = (
+            max(len(weights), _SHOWINGS_PER_NEURON * n)
+            if self.epochs == "auto"
+            else self.epochs * len(weights)
+        )
+        batches = replace(task, weights=weights).batches(_ROWS_AT_ONCE, rng, resample=True)
+        circuit, levels = network.circuit(), np.empty((_ROWS_AT_ONCE, n_inputs), np.uint8)
+        state = kernels.resting_state(circuit)
+        for _ in task.schedule(-(-n_showings // _ROWS_AT_ONCE)):
+            rows = next(batches)[0]
+            for source, own, first in (
+                (task.source, rows < n_labelled, 0),
+                (task.unlabelled, rows >= n_labelled, n_labelled),
+            ):
+                if source and own.any():
+                    levels[own] = source.read(rows[own] - first, rng).levels
+            counts, work = network.show(
+                circuit, rule, state, levels, rng.integers(2**62, size=len(rows))
+            )
+            if self.target_spikes and (tries := work[:, 4].sum()):
+                excess = np.log((counts.sum() + 1) / tries / self.target_spikes)
+                # Their own steps have just raised the thresholds; only the excess should.
+                shift = (
+                    _REGULATION * excess.clip(-1, 1) - self.threshold_step * work[:, 2].sum() / n
+                )
+                circuit.thresholds[:] += np.float32(shift)
+        return replace(network, weights=circuit.weights[:, :n], thresholds=circuit.thresholds[:n])
+
+    def _votes(
+        self, task: Task, network: STDPNetwork, deadline: float, rng: np.random.Generator
+    ) -> F32:
+        """Record the frozen layer's answers to training rows, and return what its spikes mean."""
+        n = len(network.votes)
+        n_rows = min(max(_LABELLING_ROWS_PER_NEURON * n, 50 * task.n_classes), len(task.source))
+        # Rows of rare classes are more likely to be picked, and then weigh less.
+        chances = (n_rows / task.n_classes / np.bincount(task.labels)[task.labels]).clip(max=1)
+        chances = np.ones_like(chances) if n_rows == len(task.source) else chances
+        rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
+        counts, classes = np.zeros((len(rows), n), np.uint8), np.zeros((len(rows), task.n_classes))
+
+        def record(chunk: slice) -> None:
+            task.report(1.0)
+            if chunk.start == 0 or clock() < deadline:
+                own = rows[chunk]
+                counts[chunk] = network.run(task.source.read(own)).spikes.levels
+                classes[np.arange(chunk.start, chunk.stop), task.labels[own]] = (
+                    task.weights[own] / chances[own]
+                )
+
+        for_each_chunk(record, len(rows), 4 * _ROWS_AT_ONCE, task.n_jobs)
+        answers = np.stack(
+            [(counts[own > 0].T * own[own > 0]).sum(axis=1) for own in classes.T], axis=1
+        )
+        if self.readout == "shares":
+            return np.asarray(
+                answers / answers.sum(axis=1, keepdims=True).clip(min=1e-12), np.float32
+            )
+        means = answers / classes.sum(axis=0).clip(min=1e-12)
+        members = np.eye(task.n_classes)[means.argmax(axis=1)] * means.any(axis=1, keepdims=True)
+        return np.asarray(members / members.sum(axis=0).clip(min=1), np.float32)
