@@ -34,12 +34,8 @@ from hybridsnn.units.conv_lif.training import trainer
 from hybridsnn.units.conv_lif.training.fast import FastLearner, usual_rate
 from hybridsnn.units.conv_lif.training.inputs import Inputs
 
-# SpikingJelly's back end for neurons on a GPU, and whether torch.compile wraps the network.
-PEERS = {
-    "triton": ("triton", False),
-    "triton, compiled": ("triton", True),
-    "torch, compiled": ("torch", True),
-}
+# SpikingJelly's back ends for neurons. Each is wrapped in torch.compile.
+PEERS = "torch", "triton", "triton-bf16"
 BATCH = {"cpu": 128, "cuda": 512}
 PEER_PREDICTION_BATCH = {"cpu": 25, "cuda": 1000}
 
@@ -76,9 +72,8 @@ class Contender:
         if name != "hybridsnn":
             import conv_peer
 
-            layers = conv_peer.Layers(self.blueprint, device)
-            if PEERS[name][1]:
-                layers.compile(dynamic=False)
+            layers = conv_peer.Layers(self.blueprint, device, name)
+            layers.compile(dynamic=False)
             self.start, self.stepping = (
                 partial(conv_peer.Peer, self.task, layers),
                 conv_peer.stepping,
@@ -185,7 +180,6 @@ def compare(names: list[str]) -> None:
     workers = {
         name: subprocess.Popen(
             [sys.executable, *sys.argv, "--contender", name],
-            env=os.environ | {"SJ_LIF_CUDA_IMPLEMENTATION": PEERS.get(name, ["auto"])[0]},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -212,7 +206,7 @@ def main() -> None:
     parser.add_argument("--output", help="where fit saves the model")
     parser.add_argument("--goal", type=float, default=80, help="percent, for race")
     parser.add_argument("--epochs", type=int, default=1, help="the first try, for race")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["torch, compiled"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["torch"])
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.job == "fit":

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from spikingjelly.activation_based import neuron, surrogate
+from spikingjelly.activation_based import surrogate
+from spikingjelly.activation_based.functional import lif_multi_step
 from torch import Tensor
 from torch.nn import functional
 
@@ -23,16 +24,22 @@ from hybridsnn.units.conv_lif.training.trainer import stepping_on_gpu
 
 
 class Layers(torch.nn.Module):
-    """Convolution, batch normalisation, a multi-step LIFNode and pooling, with channels last."""
+    """Convolution, batch normalisation, multi-step LIF neurons and pooling, with channels last."""
 
-    def __init__(self, blueprint: Blueprint, device: str) -> None:
+    def __init__(self, blueprint: Blueprint, device: str, backend: str) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.cell = neuron.LIFNode(
-            decay_input=False, surrogate_function=surrogate.ATan(), detach_reset=True, step_mode="m"
-        )
+        self.backend, self.surrogate = backend, surrogate.ATan()
         self.means = [torch.zeros(g.maps, device=device) for g in blueprint.layers]
         self.variances = [torch.ones(g.maps, device=device) for g in blueprint.layers]
+
+    def _fire(self, x: Tensor) -> Tensor:
+        # The potentials' type picks the back end: float32 for Triton, bfloat16 for plain PyTorch.
+        v = torch.zeros_like(x[0], dtype=torch.float32 if self.backend == "triton" else x.dtype)
+        storage = x.dtype if self.backend == "triton-bf16" else None
+        return lif_multi_step(
+            x, v, 2.0, False, 1.0, 0.0, self.surrogate, True, neuron_storage=storage
+        )[0].to(x.dtype)
 
     def forward(self, leaves: Sequence[Tensor], x: Tensor, folded: bool = False) -> Tensor:
         """Return the last layer's spike counts."""
@@ -49,8 +56,7 @@ class Layers(torch.nn.Module):
             if not folded:
                 x = functional.batch_norm(x, self.means[i], self.variances[i], gain, shift, True)
             x = x.permute(0, 2, 3, 1)
-            x = self.cell(x.unflatten(0, (steps, -1)) if i else x.expand(steps, *x.shape))
-            self.cell.reset()
+            x = self._fire(x.unflatten(0, (steps, -1)) if i else x.expand(steps, *x.shape))
             x = x.flatten(0, 1).permute(0, 3, 1, 2)
             if g.pool > 1:
                 x = functional.avg_pool2d(x, g.pool)

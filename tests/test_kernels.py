@@ -152,6 +152,28 @@ def test_gradients_match_finite_differences(width, spread, tied):
         assert_allclose((gradient * direction).sum(), numeric, rtol=2e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("reference", [1.0, 7.0])
+def test_a_great_last_tie_gives_the_same_spikes_and_gradients(reference):
+    rng = np.random.default_rng(2)
+    weights = rng.normal(0.1, 0.3, (40, 112))
+    layer = Layer(40, np.arange(40)[None], weights, rng.random(112), reference, np.inf)
+    z = rng.choice(np.float32([1, 2, 6]), (4, 40), p=[0.15, 0.1, 0.75])
+    z[0], z[1, 0] = 6, np.inf
+    expected = naive.layer_spikes(layer, z)
+    assert 0.1 < (expected < 6).mean() < 0.8
+    assert_same_spikes(fire(kernels.fire_in_order, layer, z)[0], expected, 100, 1e-3)
+    pull, direction = (
+        rng.normal(size=expected.shape) * (expected < 30),
+        rng.normal(size=weights.shape),
+    )
+    numeric = slope_along(
+        lambda moved: (pull * naive.layer_spikes(layer, z, weights=moved).clip(max=100)).sum(),
+        layer.weights,
+        direction,
+    )
+    assert_allclose((gradients(layer, z, pull)[1] * direction).sum(), numeric, rtol=2e-3)
+
+
 @pytest.mark.parametrize("n_classes", [2, 4, 7])
 def test_readout_sums_the_leads(n_classes):
     rng = np.random.default_rng(0)

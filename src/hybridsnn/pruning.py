@@ -52,13 +52,10 @@ def prune(
     return pruned
 
 
-def _by_vote(tree: Tree) -> list[int]:
-    return sorted(range(len(tree.nodes)), key=lambda index: -tree.nodes[index].weight)
-
-
 def _heaviest(model: Model, n_nodes: int, keep_ancestors: bool) -> Model:
     """The paper's rule: keep the largest votes, less those whose parents do not make it."""
-    tree, ranked = model.tree, _by_vote(model.tree)
+    tree = model.tree
+    ranked = sorted(range(len(tree.nodes)), key=lambda index: -tree.nodes[index].weight)
     top = set(ranked[:n_nodes])
     if keep_ancestors:
         return _keep(model, {i for index in top for i in tree.lineage(index)}, voters=top)
@@ -69,11 +66,12 @@ def _heaviest(model: Model, n_nodes: int, keep_ancestors: bool) -> Model:
 def _within(model: Model, fits: Callable[[Model], bool]) -> Model | None:
     """Add nodes, each with its ancestors, for as long as they fit.
 
-    Hard votes go by weight. Soft votes go in order of growth, as each was fitted to those before.
+    They go in order of growth, not by vote: a late node mends the errors of those before it, and is
+    poor alone, however large its vote.
     """
     tree = model.tree
     kept: set[int] = set()
-    for index in _by_vote(tree) if tree.nodes[0].hard else range(len(tree.nodes)):
+    for index in range(len(tree.nodes)):
         if fits(_keep(model, more := kept.union(tree.lineage(index)))):
             kept = more
     return _keep(model, kept) if kept else None

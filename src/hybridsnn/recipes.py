@@ -72,6 +72,8 @@ def _published_stdp(rule: str) -> STDP:
         rule=rule,
         inhibition=17,
         learning_rate=1,
+        max_weight=1,
+        anneal=False,
         target_spikes=None,
         input_rate=6500,
         equalise=False,
@@ -91,7 +93,7 @@ RECIPES: dict[str, Callable[[], dict[str, Any]]] = {
     "c-hybrid": _c_hybrid,
     "covdense": _covdense,
     "un-stdp": lambda: _one_node(_published_stdp("triplet"), LevelEncoder()),
-    "csnn": lambda: _one_node(Tempotron(group=30), CSNNEncoder()),
+    "csnn": lambda: _one_node(Tempotron(group=30), CSNNEncoder(epochs="auto")),
     "s1c1": lambda: _one_node(Tempotron(group=30), GaborEncoder()),
 }
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.choice import choose_unit
 from hybridsnn.devices import DEVICES, training_device
 from hybridsnn.encoders import Augmentation, Code, Encoder
 from hybridsnn.encoders.features import FeatureCode
@@ -60,7 +61,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, kind in ("unit", Unit), ("encoder", Encoder), ("boosting", Boosting):
-            _resolve(name, getattr(self, name), kind)
+            resolve(name, getattr(self, name), kind)
         check_choice("input_kind", self.input_kind, ("auto", *INPUT_KINDS))
         check_number("max_rounds", self.max_rounds, whole=True, also=[None])
         check_number("max_time", self.max_time, also=[None])
@@ -82,7 +83,7 @@ class Options:
         check_number("verbose", self.verbose, whole=True, also=["auto", 0, True])
 
 
-def _resolve(name: str, value: Any, kind: type[S]) -> S | None:
+def resolve(name: str, value: Any, kind: type[S]) -> S | None:
     """Return the settings for a registered name, a class or an instance; None for "auto"."""
     named = {key: cls for key, cls in SETTINGS.items() if issubclass(cls, kind)}
     if isinstance(value, str):
@@ -126,10 +127,15 @@ def fit_model(
         f"{len(kept):,} rows for training and {len(held):,} for validation"
     )
 
-    unit = _resolve("unit", options.unit, Unit) or FirstSpike()
+    unit = resolve("unit", options.unit, Unit)
+    if unit is None and input_kind == "image" and options.encoder == "auto":
+        unit = choose_unit(X, kept, options.max_ops, options.max_time, say)
+    unit = unit or FirstSpike()
     device = training_device(options.device, unit.runs_on_gpu)
+    if unit.runs_on_gpu:
+        say(f"device: {device}")
     usual_encoder = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
-    encoder = _resolve("encoder", options.encoder, Encoder) or usual_encoder()
+    encoder = resolve("encoder", options.encoder, Encoder) or usual_encoder()
     assert isinstance(encoder, Encoder)
     if options.max_time:
         encoder = encoder.within(options.max_time / 2)
@@ -147,7 +153,7 @@ def fit_model(
         return Rows(code, prepared, indices, labels[indices], shares, len(classes), device)
 
     training = rows(kept)
-    boosting = _resolve("boosting", options.boosting, Boosting) or SoftBoosting()
+    boosting = resolve("boosting", options.boosting, Boosting) or SoftBoosting()
     job = Job(
         training=training,
         validation=rows(held) if len(held) else training,

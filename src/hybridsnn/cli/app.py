@@ -21,8 +21,13 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    str, Argument(help="An .npz or IDX file, a folder of IDX files, or a name: digits, mnist.")
+    str,
+    Argument(
+        help="An .npz, .amat or IDX file, a folder of IDX files, or a name: digits, mnist, "
+        "mnist-bg, mnist-bg-rand, cifar10."
+    ),
 ]
+Device = Annotated[str, Option(help="auto, cpu or cuda: where convolutional nodes run.")]
 ModelFile = Annotated[Path, Argument(help="A model file, as written by train -o.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Jobs = Annotated[int | None, Option(min=1, help="Threads. [default: all cores]")]
@@ -51,8 +56,24 @@ def train(
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Save the model here.")] = None,
     recipe: Annotated[
-        str | None, Option(help="A paper's settings: t-hybrid, t-adaboost or m-hybrid.")
+        str | None,
+        Option(
+            help="A paper's settings: t-hybrid, t-adaboost, m-hybrid, c-hybrid, covdense, "
+            "un-stdp, csnn or s1c1."
+        ),
     ] = None,
+    unit: Annotated[
+        str | None,
+        Option(help="first-spike, conv-lif, stdp, tempotron or mostafa. [default: by the data]"),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(help="image, level, cnn, csnn, gabor, binary or table. [default: by the unit]"),
+    ] = None,
+    noise: Annotated[
+        bool, Option("--noise", help="Train the cnn encoder on synthetic noise and clutter too.")
+    ] = False,
+    unlabelled: Annotated[str | None, Option(help="Further data, for the stdp unit alone.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the rows for each candidate.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes the model.")] = 0,
     max_rounds: Annotated[int | None, Option(help="The most rounds.")] = None,
@@ -70,6 +91,7 @@ def train(
     ] = None,
     input_kind: Annotated[str | None, Option(help="table or image. [default: by shape]")] = None,
     jobs: Jobs = None,
+    device: Device = "auto",
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print no progress.")] = False,
     json: Json = False,
 ) -> None:
@@ -77,6 +99,10 @@ def train(
     from hybridsnn.cli.train import run
 
     settings = {
+        "unit": unit,
+        "encoder": encoder,
+        "encoder__augment": "noise" if noise else None,
+        "device": device,
         "max_rounds": max_rounds,
         "max_time": max_time,
         "max_ops": max_ops,
@@ -90,7 +116,7 @@ def train(
         "verbose": not quiet,
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    run(data, test, output, recipe, given, json)
+    run(data, test, unlabelled, output, recipe, given, json)
 
 
 @app.command()
@@ -101,11 +127,12 @@ def predict(
         bool, Option("--probabilities", help="Add a column for each class.")
     ] = False,
     jobs: Jobs = None,
+    device: Device = "auto",
 ) -> None:
     """Print a CSV row for each sample (of the test rows, if DATA has any)."""
     from hybridsnn.cli import use
 
-    use.predict(model, data, probabilities, jobs)
+    use.predict(model, data, probabilities, jobs, device)
 
 
 @app.command()
@@ -116,12 +143,13 @@ def evaluate(
         bool, Option("--energy", help="Estimate energy for each chip, and by the paper's formula.")
     ] = False,
     jobs: Jobs = None,
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Print accuracy and cost (on the test rows, if DATA has any)."""
     from hybridsnn.cli import use
 
-    use.evaluate(model, data, energy, jobs, json)
+    use.evaluate(model, data, energy, jobs, device, json)
 
 
 @app.command()
@@ -176,7 +204,7 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
     try:
         app(prog_name="hybridsnn")
-    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
+    except (ValueError, OSError, MemoryError, FloatingPointError, MissingExtraError) as error:
         message = str(error) or "Out of memory."
         if isinstance(error, OSError) and error.strerror:
             message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror

@@ -23,4 +23,4 @@ def run(name: str | None, folder: Path, quick: bool, n_jobs: int | None, as_json
         print(json.dumps(listed))
     else:
         for key, entry in EXPERIMENTS.items():
-            print(f"{key:<24}{', '.join(entry.covers):<19}{entry.summary}")
+            print(f"{key:<24}{', '.join(entry.covers):<25}{entry.summary}")

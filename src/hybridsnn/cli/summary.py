@@ -8,6 +8,7 @@ from typing import Any
 from hybridsnn.arrays import Array
 from hybridsnn.cli.text import printable
 from hybridsnn.cost import CHIPS, PAPER_JOULES
+from hybridsnn.datasets import title
 from hybridsnn.errors import InputError
 from hybridsnn.model import Model, Trace
 from hybridsnn.readers import Split
@@ -25,7 +26,9 @@ def labelled(split: Split, source: str) -> tuple[Array, Array]:
     return split.x, split.y
 
 
-def measure(model: Model, split: Split, source: str, n_jobs: int | None) -> dict[str, Any]:
+def measure(
+    model: Model, split: Split, source: str, n_jobs: int | None, device: str = "auto"
+) -> dict[str, Any]:
     """Return accuracy and cost on labelled rows."""
     x, y = labelled(split, source)
     known = set(model.classes.tolist())
@@ -34,18 +37,21 @@ def measure(model: Model, split: Split, source: str, n_jobs: int | None) -> dict
             f"No label in {source} (such as {y[:1].tolist()}) is one of the model's classes "
             f"({_classes(model)})."
         )
-    trace, figures = count(model, x, n_jobs)
+    trace, figures = count(model, x, n_jobs, device)
     return {
         "accuracy": float((model.labels(trace) == y).mean()),
         "rows": len(y),
+        "data": title(source),
         "unknown_labels": sum(label not in known for label in y.tolist()),
         **figures,
     }
 
 
-def count(model: Model, x: Array, n_jobs: int | None) -> tuple[Trace, dict[str, Any]]:
+def count(
+    model: Model, x: Array, n_jobs: int | None, device: str = "auto"
+) -> tuple[Trace, dict[str, Any]]:
     """Run the rows, and return their trace and the cost figures."""
-    trace = model.trace(x, n_jobs, count=True)
+    trace = model.trace(x, n_jobs, device=device, count=True)
     cost = model.cost(trace)
     return trace, cost.as_dict() | {
         "energy": {chip: cost.energy(chip) for chip in CHIPS},
@@ -83,7 +89,9 @@ def show(model: Model, figures: dict[str, Any], as_json: bool, with_tree: bool =
     if "rows" in figures:
         unknown = figures["unknown_labels"]
         note = f" ({unknown:,} have a label that the model does not know)" if unknown else ""
-        lines["accuracy"] = f"{figures['accuracy']:.2%} on {figures['rows']:,} rows{note}"
+        lines["accuracy"] = (
+            f"{figures['accuracy']:.2%} on {figures['rows']:,} rows of {figures['data']}{note}"
+        )
     elif model.validation_accuracy is not None:
         lines["accuracy"] = (
             f"{model.validation_accuracy:.2%} on validation rows, which guided growth"

@@ -10,13 +10,15 @@ from hybridsnn.arrays import Array
 from hybridsnn.cli.summary import count, labelled, measure, show
 from hybridsnn.cli.text import printable
 from hybridsnn.datasets import load_data
+from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
-from hybridsnn.estimators import HybridSNNClassifier
+from hybridsnn.estimators import CovDenseSNNClassifier, HybridSNNClassifier
 from hybridsnn.inputs import check_values
 from hybridsnn.modelfile import check_output
 from hybridsnn.progress import Progress
 from hybridsnn.recipes import recipe
-from hybridsnn.units import FirstSpike
+from hybridsnn.training import resolve
+from hybridsnn.units import FirstSpike, Unit
 
 _COSTED_ROWS = 10_000
 
@@ -24,6 +26,7 @@ _COSTED_ROWS = 10_000
 def run(
     source: str,
     test_source: str | None,
+    unlabelled_source: str | None,
     output: Path | None,
     recipe_name: str | None,
     settings: dict[str, Any],
@@ -31,10 +34,7 @@ def run(
 ) -> None:
     """Train, save and report. The output path and the test rows are checked before training."""
     verbose = settings["verbose"]
-    estimator = recipe(recipe_name) if recipe_name else HybridSNNClassifier()
-    if "unit__epochs" in settings and not recipe_name:
-        estimator.set_params(unit=FirstSpike())
-    estimator.set_params(**settings)
+    estimator = _estimator(recipe_name, settings)
     if output:
         check_output(output)
     data = load_data(source, verbose)
@@ -43,19 +43,47 @@ def run(
     if test:
         _check_test(labelled(test, test_source or f"The test part of {source}")[0], x)
 
+    more: dict[str, Any] = {}
+    if unlabelled_source:
+        if not isinstance(estimator, CovDenseSNNClassifier):
+            raise InputError("--unlabelled needs --unit stdp, or the recipe covdense or un-stdp.")
+        more["X_unlabelled"] = load_data(unlabelled_source, verbose).train.x
+
     say, began = Progress(verbose), time.perf_counter()
-    estimator.fit(x, y)
+    estimator.fit(x, y, **more)
     seconds, model = time.perf_counter() - began, estimator.model_
     if output:
         estimator.save(output)
     say(f"saved {printable(str(output))}" if output else "not saved: give -o FILE to keep a model")
     if test:
-        figures = measure(model, test, test_source or source, estimator.n_jobs)
+        figures = measure(model, test, test_source or source, estimator.n_jobs, estimator.device)
     else:
         some = x[:: -(-len(x) // _COSTED_ROWS)]
-        figures = {"accuracy": model.validation_accuracy} | count(model, some, estimator.n_jobs)[1]
+        figures = {"accuracy": model.validation_accuracy} | count(
+            model, some, estimator.n_jobs, estimator.device
+        )[1]
     figures |= {"accuracy_on": "test" if test else "validation", "fit_seconds": seconds}
     show(model, figures, as_json)
+
+
+def _estimator(recipe_name: str | None, settings: dict[str, Any]) -> HybridSNNClassifier:
+    """`--unit stdp` is `CovDenseSNNClassifier`. Names become settings that options can set."""
+    is_stdp = settings.get("unit") == "stdp"
+    estimator = CovDenseSNNClassifier() if is_stdp else HybridSNNClassifier()
+    estimator = recipe(recipe_name) if recipe_name else estimator
+    given = estimator.get_params(deep=False) | settings
+    unit, encoder = (
+        resolve("unit", given["unit"], Unit),
+        resolve("encoder", given["encoder"], Encoder),
+    )
+    if "unit__epochs" in settings:
+        unit = unit or FirstSpike()
+    if "encoder__augment" in settings:
+        encoder = encoder or CNNEncoder()
+        if not isinstance(encoder, CNNEncoder):
+            raise InputError("--noise needs the cnn encoder.")
+    estimator.set_params(**settings | {"unit": unit or "auto", "encoder": encoder or "auto"})
+    return estimator
 
 
 def _check_test(test_x: Array, train_x: Array) -> None:

@@ -14,10 +14,12 @@ from hybridsnn.datasets import load_data
 from hybridsnn.modelfile import check_output, load_model, save_model
 
 
-def predict(path: Path, source: str, with_probabilities: bool, n_jobs: int | None) -> None:
+def predict(
+    path: Path, source: str, with_probabilities: bool, n_jobs: int | None, device: str
+) -> None:
     """Write a CSV row for each sample."""
     model, _ = load_model(path)
-    trace = model.trace(load_data(source, verbose=True).held_out.x, n_jobs)
+    trace = model.trace(load_data(source, verbose=True).held_out.x, n_jobs, device=device)
     classes = model.classes.tolist()
     header, cells = ["prediction"], [cell(label) for label in classes]
     columns = [[cells[leader] for leader in trace.leaders.tolist()]]
@@ -29,10 +31,12 @@ def predict(path: Path, source: str, with_probabilities: bool, n_jobs: int | Non
     writer.writerows(zip(*columns, strict=True))
 
 
-def evaluate(path: Path, source: str, with_energy: bool, n_jobs: int | None, as_json: bool) -> None:
+def evaluate(
+    path: Path, source: str, with_energy: bool, n_jobs: int | None, device: str, as_json: bool
+) -> None:
     """Print accuracy and cost."""
     model, _ = load_model(path)
-    figures = measure(model, load_data(source, verbose=True).held_out, source, n_jobs)
+    figures = measure(model, load_data(source, verbose=True).held_out, source, n_jobs, device)
     show(model, figures, as_json, with_tree=False)
     if with_energy and not as_json:
         show_energy(figures)

@@ -20,6 +20,7 @@ from hybridsnn.jit import clock
 from hybridsnn.spikes import TOP_LEVEL
 
 _HIDDEN = 128
+_KEPT = 0.6
 _ADAM_RATE, _WARM_UP, _SMOOTHING = 5e-3, 0.15, 0.1
 
 
@@ -117,6 +118,8 @@ def train_cnn(
         x = features(
             lessons.augmentation(levels[rows], rng) if lessons.augmentation else levels[rows]
         )
+        if by_adam:  # Dropout makes each feature speak for a class on its own.
+            x = x * torch.from_numpy(rng.random(x.shape, np.float32) < _KEPT) / _KEPT
         for weights, bias in dense:
             x = functional.linear(x.relu(), weights, bias)
         loss = functional.cross_entropy(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from hybridsnn.errors import InputError, check_number, needs_extra
 from hybridsnn.spikes import Layout
 
 _POOL, _BATCH = 2, 64
+_FEWEST_SHOWN = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,19 +63,20 @@ class CSNNEncoder(Encoder, name="csnn"):
     maps : int
     size : int
         The side of a filter.
-    epochs : int
+    epochs : int or "auto"
+        "auto" is two, or 20,000 showings if that is more.
     max_side : int
         As for `ImageEncoder`.
     """
 
     maps: int = 6
     size: int = 5
-    epochs: int = 2
+    epochs: int | Literal["auto"] = 2
     max_side: int = 48
 
     def __post_init__(self) -> None:
         for name, value in self.get_params().items():
-            check_number(name, value, whole=True)
+            check_number(name, value, whole=True, also=["auto"] * (name == "epochs"))
 
     def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> CSNNCode:
         with needs_extra("torch", "Training the CSNN encoder"):
@@ -83,9 +86,10 @@ class CSNNEncoder(Encoder, name="csnn"):
         pixels = Pixels.fit(X, sample, self.max_side)
         if min(pixels.shape[1:]) <= self.size:
             raise InputError(f"Filters of size {self.size} need larger images than {X.shape[1:]}.")
+        epochs = max(2, _FEWEST_SHOWN / len(rows)) if self.epochs == "auto" else self.epochs
         stage, lessons = (
             Stage(self.maps, self.size, self.size, _POOL),
-            Lessons(self.epochs, _BATCH, "sgd"),
+            Lessons(epochs, _BATCH, "sgd"),
         )
         (layer,), _ = train_cnn(pixels.levels(X)[rows], labels[rows], [stage], lessons, seed)
         code = CSNNCode(pixels, 1.0, layer.filters.transpose(3, 2, 0, 1), layer.bias)

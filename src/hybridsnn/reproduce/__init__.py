@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from hybridsnn import __version__
 from hybridsnn.errors import InputError
 from hybridsnn.files import write_atomically
-from hybridsnn.reproduce import mostafa_trees, tempotron_trees
+from hybridsnn.reproduce import conv_trees, covdense, mostafa_trees, tempotron_trees
 from hybridsnn.reproduce.lab import Lab
 from hybridsnn.reproduce.results import Result, Row
 
@@ -33,6 +34,8 @@ EXPERIMENTS = {
     "m-hybrid-complex-pairs": Experiment(mostafa_trees.complex_pairs, ("table-2",)),
     "m-hybrid-simple-pairs": Experiment(mostafa_trees.simple_pairs, ("table-3",)),
     "m-hybrid-mnist": Experiment(mostafa_trees.ten_classes, ("table-4", "figure-6")),
+    "c-hybrid-cifar10": Experiment(conv_trees.cifar10, ("table-5",)),
+    "c-hybrid-reduced": Experiment(conv_trees.cifar10_reduced, ()),
     "energy": Experiment(mostafa_trees.energy, ("table-6", "table-7")),
     "m-hybrid-pruned": Experiment(mostafa_trees.pruned, ("table-8",)),
     "pools": Experiment(tempotron_trees.pools, ("figure-1",)),
@@ -42,6 +45,13 @@ EXPERIMENTS = {
     "t-hybrid-mnist": Experiment(tempotron_trees.ten_classes, ("figure-5",)),
     "t-hybrid-pruned": Experiment(tempotron_trees.pruned, ("figure-9",)),
     "pair-screening": Experiment(tempotron_trees.screening, ()),
+    "un-stdp": Experiment(covdense.un_stdp, ("xu-table-1",)),
+    "covdense-noise": Experiment(covdense.noise, ("xu-table-2",)),
+    "covdense-clean": Experiment(covdense.clean, ("xu-table-3", "xu-figure-7")),
+    "covdense-pictures": Experiment(covdense.pictures, ()),
+    "covdense-controls": Experiment(covdense.controls, ()),
+    "covdense-defaults": Experiment(covdense.defaults, ()),
+    "covdense-robust": Experiment(covdense.robust, ()),
 }
 
 
@@ -70,7 +80,9 @@ def _machine() -> str:
     from joblib import cpu_count
     from llvmlite.binding import get_host_cpu_name
 
-    system = f"{platform.system()} {platform.machine()}"
+    system, torch = f"{platform.system()} {platform.machine()}", sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        system += f", {torch.cuda.get_device_name()}"
     return (
         f"{system}, {get_host_cpu_name()}, {cpu_count()} cores, Python {platform.python_version()}"
     )

@@ -14,10 +14,13 @@ with needs_extra("plot", "Reproducing the papers' figures"):
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
+__all__ = ["Curve", "Figure", "curves", "learning_curves", "png", "pools", "subtrees"]
+
 Curve = tuple[Sequence[float], Sequence[float]]
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
+    """Return the figure as the contents of a file."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=90, metadata={"Software": None})
     return buffer.getvalue()
@@ -34,7 +37,19 @@ def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "Round") ->
         axes.set(title=title, xlabel=x_label, ylabel="Accuracy, %")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(fontsize="small")
-    return _png(figure)
+    return png(figure)
+
+
+def learning_curves(lines: Mapping[str, Curve]) -> bytes:
+    """Draw accuracy against training rows. A curve "NAME, published" is NAME's, dashed."""
+    figure = Figure((6, 4), layout="constrained")
+    axes, names = figure.add_subplot(), list(lines)
+    for label, (x, y) in lines.items():
+        name = label.removesuffix(", published")
+        axes.semilogx(x, y, f"C{names.index(name)}.{'-' if name == label else '--'}", label=label)
+    axes.set(xlabel="Training rows", ylabel="Accuracy, %")
+    axes.legend(fontsize="small")
+    return png(figure)
 
 
 def pools(record: Record) -> bytes:
@@ -63,7 +78,7 @@ def pools(record: Record) -> bytes:
     axes.set(
         title="Weighted error of each candidate; winners in gold", xlabel="Round", ylabel="Source"
     )
-    return _png(figure)
+    return png(figure)
 
 
 def subtrees(record: Record, most: int = 14) -> bytes:
@@ -94,4 +109,4 @@ def subtrees(record: Record, most: int = 14) -> bytes:
     axes.set(
         yticks=range(1, max(depths) + 1), title="The deepest subtrees, with the round of each node"
     )
-    return _png(figure)
+    return png(figure)

@@ -1,4 +1,4 @@
-"""Running one recipe on MNIST, and keeping its record so that it is never run twice."""
+"""Running a recipe, and keeping its record so that it is never run twice."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,26 +25,55 @@ Record: TypeAlias = dict[str, Any]
 # Further measurements of a fitted model on the test rows.
 Probe: TypeAlias = Callable[[HybridSNNClassifier, Array, Array], Record]
 
-_QUICK_ROWS, _QUICK_ROUNDS, _QUICK_NEURONS = 600, 3, 64
+_QUICK_ROWS, _QUICK_ROUNDS = 600, 3
+_QUICK = {
+    "unit__epochs": 1,
+    "unit__neurons": 64,
+    "unit__maps": 16,
+    "unit__steps": 4,
+    "encoder__epochs": 1,
+}
 
 
 class Lab:
     """Where experiments get their runs. Records are kept in `folder/runs`."""
 
     QUICK_NOTE = (
-        f"A smoke run, not comparable with the paper: one seed, {_QUICK_ROWS} rows, at most "
-        f"{_QUICK_ROUNDS} rounds and {_QUICK_NEURONS} hidden neurons."
+        f"A smoke run, not comparable with the paper: one seed, at most {_QUICK_ROWS} rows and "
+        f"{_QUICK_ROUNDS} rounds, one epoch, and small networks."
     )
 
     def __init__(
         self, folder: Path, quick: bool = False, n_jobs: int | None = None, verbose: bool = True
     ) -> None:
         self.folder, self.quick, self.say = folder, quick, Progress(verbose)
-        self._n_jobs, self._verbose = n_jobs, verbose
+        self.n_jobs, self._verbose = n_jobs, verbose
+        self.data: Callable[[str], Data] = cache(partial(load_data, verbose=verbose))
 
-    @cached_property
-    def _data(self) -> Data:
-        return load_data("mnist", self._verbose)
+    def shrunk(self, model: HybridSNNClassifier) -> HybridSNNClassifier:
+        """Return the estimator, made small if this is a quick run."""
+        if self.quick:
+            known = model.get_params()
+            model.set_params(max_rounds=min(model.max_rounds or 1, _QUICK_ROUNDS))
+            model.set_params(**{name: value for name, value in _QUICK.items() if name in known})
+        return model
+
+    def kept(
+        self, stem: str, model: HybridSNNClassifier, task: list[Any], measure: Callable[[], Record]
+    ) -> Record:
+        """Return the record of these settings on this task, measuring it unless it was saved."""
+        parameters = model.get_params(deep=False)
+        settings = {key: repr(value) for key, value in parameters.items() if key != "device"}
+        key = json.dumps([__version__, settings, *task])
+        stem += f"-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+        path = self.folder / "runs" / f"{stem}.json"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            check_writable(path)
+            self.say(f"run {stem}")
+            write_atomically(path, json.dumps({"settings": settings} | measure()).encode())
+        record: Record = json.loads(path.read_bytes())
+        return record
 
     def runs(
         self,
@@ -52,47 +81,37 @@ class Lab:
         digits: Sequence[int] = range(10),
         seeds: int = 1,
         probe: Probe | None = None,
+        data: str = "mnist",
+        rows: int | None = None,
         **changes: Any,
     ) -> list[Record]:
-        """Return a record for each seed of the recipe `name`, with `changes`, on some digits."""
-        estimators = [recipe(name, random_state=seed, **changes) for seed in range(seeds)]
+        """Return a record for each seed of the recipe `name`, with `changes`, on some classes."""
+        rows, classes = _QUICK_ROWS if self.quick else rows, list(digits)
+
+        def measure(model: HybridSNNClassifier) -> Record:
+            model.set_params(n_jobs=self.n_jobs, verbose="auto" if self._verbose else 0)
+            splits = self.data(data).train, self.data(data).held_out
+            train, test = (_rows(split, classes, rows) for split in splits)
+            return _measure(model, train, test) | (probe(model, *test) if probe else {})
+
+        task = [
+            classes,
+            self.quick,
+            probe and probe.__name__,
+            *([] if data == "mnist" else [data, rows]),
+        ]
+        stem = f"{name}-{'all' if len(classes) == 10 else 'v'.join(map(str, classes))}"
+        models = [self.shrunk(recipe(name, random_state=seed, **changes)) for seed in range(seeds)]
         return [
-            self._run(name, e, list(digits), probe) for e in estimators[: 1 if self.quick else None]
+            self.kept(f"{stem}-seed{model.random_state}", model, task, partial(measure, model))
+            for model in models[: 1 if self.quick else None]
         ]
 
-    def _run(
-        self, name: str, model: HybridSNNClassifier, digits: list[int], probe: Probe | None
-    ) -> Record:
-        if self.quick:
-            model.set_params(max_rounds=min(model.max_rounds or 1, _QUICK_ROUNDS), unit__epochs=1)
-            if "unit__neurons" in model.get_params():
-                model.set_params(unit__neurons=_QUICK_NEURONS)
-        settings = {key: repr(value) for key, value in model.get_params(deep=False).items()}
-        key = json.dumps([__version__, settings, digits, self.quick, probe and probe.__name__])
-        task = "all" if len(digits) == 10 else "v".join(map(str, digits))
-        stem = (
-            f"{name}-{task}-seed{model.random_state}-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
-        )
-        path = self.folder / "runs" / f"{stem}.json"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            check_writable(path)
-            self.say(f"run {stem}")
-            model.set_params(n_jobs=self._n_jobs, verbose="auto" if self._verbose else 0)
-            train, test = (
-                self._rows(split, digits) for split in (self._data.train, self._data.held_out)
-            )
-            record = {"settings": settings} | _measure(model, train, test)
-            write_atomically(
-                path, json.dumps(record | (probe(model, *test) if probe else {})).encode()
-            )
-        kept: Record = json.loads(path.read_bytes())
-        return kept
 
-    def _rows(self, split: Split, digits: list[int]) -> tuple[Array, Array]:
-        assert split.y is not None
-        rows = np.flatnonzero(np.isin(split.y, digits))[: _QUICK_ROWS if self.quick else None]
-        return split.x[rows], split.y[rows]
+def _rows(split: Split, classes: list[int], most: int | None) -> tuple[Array, Array]:
+    assert split.y is not None
+    rows = np.flatnonzero(np.isin(split.y, classes))[:most]
+    return split.x[rows], split.y[rows]
 
 
 def _measure(

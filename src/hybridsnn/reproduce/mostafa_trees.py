@@ -150,18 +150,17 @@ def energy(lab: Lab) -> Result:
     return Result(rows, "Energies are estimates.")
 
 
-def _to_the_papers_size(model: HybridSNNClassifier, X: Array, y: Array) -> Record:
-    small = model.prune(max_parameters=_PRUNED_WEIGHTS)
-    return {"pruned": 100 * small.score(X, y), "pruned_weights": small.model_.parameters}
+def _prunings(model: HybridSNNClassifier, X: Array, y: Array) -> Record:
+    ways = {"budget": model.prune(max_parameters=_PRUNED_WEIGHTS), "rule": model.prune(n_nodes=3)}
+    return {way: [100 * own.score(X, y), own.model_.parameters] for way, own in ways.items()}
 
 
 def pruned(lab: Lab) -> Result:
-    """A tree of 569-neuron nodes, pruned to the weights of three."""
+    """A tree of 569-neuron nodes, pruned to the paper's number of weights, and by its rule."""
     changes: dict[str, Any] = {"unit__neurons": 569, "unit__reference": False}
-    runs = lab.runs("m-hybrid", seeds=3, probe=_to_the_papers_size, **changes)
-    rows = [
-        row("Pruned", 97.24, (run["pruned"] for run in runs)),
-        row("Pruned: weights", _PRUNED_WEIGHTS, (run["pruned_weights"] for run in runs), ""),
-        row("Before pruning", None, (run["test"] for run in runs)),
-    ]
+    runs, rows = lab.runs("m-hybrid", seeds=3, probe=_prunings, **changes), []
+    for way, name in ("budget", "Pruned to the budget"), ("rule", "The three largest votes"):
+        rows.append(row(name, 97.24, (run[way][0] for run in runs)))
+        rows.append(row(f"{name}: weights", _PRUNED_WEIGHTS, (run[way][1] for run in runs), ""))
+    rows.append(row("Before pruning", None, (run["test"] for run in runs)))
     return Result(rows, "No reference spike, as the paper's count of weights has none.")

@@ -101,9 +101,8 @@ def _pruning_curve(model: HybridSNNClassifier, X: Array, y: Array) -> Record:
 
 def pruned(lab: Lab) -> Result:
     """Accuracy on 4 v 9 against the number of nodes kept, after 500 rounds."""
-    (run,) = lab.runs(
-        "t-hybrid", (4, 9), probe=_pruning_curve, **_LONG | {"max_rounds": 500}, **_UNGATED
-    )
+    changes: dict[str, Any] = _LONG | {"max_rounds": 500} | _UNGATED
+    (run,) = lab.runs("t-hybrid", (4, 9), probe=_pruning_curve, **changes)
     curve = dict(zip(_NODES_KEPT, run["pruned"], strict=True))
     rows = [row(f"The {n} largest votes", None, [curve[n]]) for n in (1, 10, 30, 100, 500)]
     panels: dict[str, dict[str, figures.Curve]] = {

@@ -5,6 +5,7 @@ It has the functions of `cpu`, and gives the same spikes.
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from hybridsnn.arrays import F32, F64, I8, Array
 from hybridsnn.devices import advice_if_out_of_memory
 from hybridsnn.units.conv_lif.geometry import Geometry
 
-_PLACES = 128  # per program
+_MOST_OFFSET = 2**30  # The kernel counts in 32 bits.
 _ADVICE = "Free some of it"
 
 
@@ -31,61 +32,70 @@ class Synapses(NamedTuple):
     threshold: float
 
 
-@triton.jit(
-    do_not_specialize=[
-        "n_cells",
-        "steps",
-        "height",
-        "width",
-        "rows",
-        "padding",
-        "out_height",
-        "out_width",
-    ]
-)
+class Tiling(NamedTuple):
+    """One program's share of a layer."""
+
+    places: int
+    maps: int
+    inputs: int  # per product
+    steps: int  # that share each load of weights
+    warps: int
+    stages: int
+
+
+@triton.jit(do_not_specialize=["n_cells", "height", "padding", "out_height", "out_width"])
 def _fire(
     x, weights, scale, bias, out,
-    n_cells, steps, height, width, depth, rows, run, padding, out_height, out_width, maps,
-    leak, threshold,
-    STEADY: tl.constexpr, POOL: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
+    n_cells, height, line, depth, padding, out_height, out_width, maps, leak, threshold,
+    ROWS: tl.constexpr, RUN: tl.constexpr, POOL: tl.constexpr,
+    INPUTS: tl.constexpr, STEPS: tl.constexpr,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, GROUP: tl.constexpr,
 ):  # fmt: skip
-    """Run M places by N maps through all steps. A row of the filter is one `run` of inputs."""
+    """Run M places by N maps through all steps. A row of the filter is one RUN of inputs."""
     SQUARE: tl.constexpr = POOL * POOL
-    n_tiles = maps // N
+    PIECES: tl.constexpr = (RUN + K - 1) // K
+    n_tiles, area = maps // N, out_height * out_width
     block, own = tl.program_id(0) // n_tiles, tl.program_id(0) % n_tiles * N + tl.arange(0, N)
     # The places of one pooled cell are neighbours here, so that their spikes are summed at once.
     place = block * M + tl.arange(0, M)
     cell, corner = tl.minimum(place // SQUARE, n_cells - 1), place % SQUARE
     top = cell // out_width % out_height * POOL + corner // POOL - padding
     left = (cell % out_width * POOL + corner % POOL - padding) * depth
-    line, area = width * depth, out_height * out_width
-    source = x + (cell // area).to(tl.int64) * (1 if STEADY else steps) * height * line
+    origin = ((cell // area) * INPUTS * height + top) * line + left
     cells = block * (M // SQUARE) + tl.arange(0, M // SQUARE)
-    target = out + ((cells // area).to(tl.int64) * steps * area + cells % area) * maps
-    n_pieces = tl.cdiv(run, K)
+    target = ((cells // area) * STEPS * area + cells % area) * maps
 
     v = tl.zeros((M, N), tl.float32)
-    for step in range(1 if STEADY else steps):
-        sums = tl.zeros((M, N), tl.int32)
-        for piece in range(rows * n_pieces):
-            row, along = piece // n_pieces, piece % n_pieces * K + tl.arange(0, K)
-            y, at = top + row, left[:, None] + along[None, :]
-            inside = ((y >= 0) & (y < height))[:, None] & (at >= 0) & (at < line)
-            inputs = tl.load((source + (step * height + y) * line)[:, None] + at, inside, 0)
-            filters = weights + ((own * rows + row) * run)[None, :] + along[:, None]
-            sums = tl.dot(
-                inputs, tl.load(filters, (along < run)[:, None], 0), sums, out_dtype=tl.int32
-            )
-        # Volatile, so that they are read anew and not kept in registers across the products.
-        currents = sums.to(tl.float32) * tl.load(scale + own, volatile=True)[None, :]
-        currents += tl.load(bias + own, volatile=True)[None, :]
-        for now in range(steps if STEADY else 1):
-            u = leak * v + currents
-            v, spikes = tl.where(u > threshold, 0.0, u), (u > threshold).to(tl.int32)
-            if POOL > 1:
-                spikes = tl.sum(tl.reshape(spikes, (M // SQUARE, SQUARE, N)), 1)
-            to = (target + (step + now) * area * maps)[:, None] + own[None, :]
-            tl.store(to, spikes.to(tl.int8), (cells < n_cells)[:, None])
+    for first in range(0, INPUTS, GROUP):
+        sums = (tl.zeros((M, N), tl.int32),) * GROUP
+        for piece in range(ROWS * PIECES):
+            row, along = piece // PIECES, piece % PIECES * K + tl.arange(0, K)
+            y, z = (top + row)[:, None], left[:, None] + along[None, :]
+            inside = (y >= 0) & (y < height) & (z >= 0) & (z < line)
+            at = (own * ROWS + row)[None, :] * RUN + along[:, None]
+            filters, after = tl.load(weights + at, (along < RUN)[:, None], 0), ()
+            for step in tl.static_range(GROUP):
+                at_step = x + ((first + step) * height + row) * line
+                inputs = tl.load(at_step + (origin[:, None] + along[None, :]), inside, 0)
+                after = after + (tl.dot(inputs, filters, sums[step], out_dtype=tl.int32),)  # noqa: RUF005
+            sums = after
+        for step in tl.static_range(GROUP):
+            # Volatile, so that they are read anew and not kept in registers across the products.
+            currents = sums[step].to(tl.float32) * tl.load(scale + own, volatile=True)[None, :]
+            currents += tl.load(bias + own, volatile=True)[None, :]
+            for repeat in range(STEPS // INPUTS):
+                u = leak * v + currents
+                v, spikes = tl.where(u > threshold, 0.0, u), (u > threshold).to(tl.int8)
+                if POOL > 1:
+                    spikes = tl.sum(tl.reshape(spikes, (M // SQUARE, SQUARE, N)), 1).to(tl.int8)
+                to = out + (first + step + repeat) * area * maps + (target[:, None] + own[None, :])
+                tl.store(to, spikes, (cells < n_cells)[:, None])
+
+
+def tiling(g: Geometry, n_inputs: int) -> Tiling:
+    """Return the tiling for a layer whose input has `n_inputs` steps."""
+    run, maps = g.columns * g.depth, min(g.maps & -g.maps, 64)
+    return Tiling(128, maps, max(32, min(run & -run, 64)), math.gcd(n_inputs, 2), 4, 3)
 
 
 def put(array: Array | Tensor) -> Any:
@@ -104,19 +114,20 @@ def place(
 
 def fire(layer: Synapses, x: Tensor, steps: int) -> Tensor:
     """Return spike counts (rows, steps, height, width, maps). `x` has `steps` steps, or one."""
-    g, run = layer.geometry, layer.geometry.columns * layer.geometry.depth
+    g, tile = layer.geometry, tiling(layer.geometry, x.shape[1])
     with advice_if_out_of_memory(_ADVICE):
         x, out = x.contiguous(), x.new_empty((len(x), steps, *g.output))
     height, width, maps = g.output
-    n_cells, tile = len(x) * height * width, min(maps & -maps, 128)
-    _fire[(triton.cdiv(n_cells * g.pool**2, _PLACES) * (maps // tile),)](
-        x, layer.weights, layer.scale, layer.bias, out,
-        n_cells, steps, g.height, g.width, g.depth, g.rows, run, g.padding, height, width, maps,
-        layer.leak, layer.threshold,
-        x.shape[1] < steps, g.pool, _PLACES, tile, max(32, min(run & -run, 128)),
-        num_warps=8 if tile > 64 else 4,
-        enable_fp_fusion=False,  # One rounding fewer than the CPU makes could flip a spike.
-    )  # fmt: skip
+    most_rows = max(_MOST_OFFSET // max(math.prod(x.shape[1:]), math.prod(out.shape[1:])), 1)
+    for part, own in zip(x.split(most_rows), out.split(most_rows), strict=True):
+        n_cells = len(part) * height * width
+        _fire[(triton.cdiv(n_cells * g.pool**2, tile.places) * (maps // tile.maps),)](
+            part, layer.weights, layer.scale, layer.bias, own,
+            n_cells, g.height, g.width * g.depth, g.depth, g.padding, height, width, maps,
+            layer.leak, layer.threshold, g.rows, g.columns * g.depth, g.pool, x.shape[1], steps,
+            *tile[:4], num_warps=tile.warps, num_stages=tile.stages,
+            enable_fp_fusion=False,  # One rounding fewer than the CPU makes could flip a spike.
+        )  # fmt: skip
     return out
 
 

@@ -48,6 +48,7 @@ class Events(NamedTuple):
     z: F32  # (_BLOCK, capacity)
     slots: I32  # (_BLOCK, capacity)
     counts: I32  # (_BLOCK,)
+    ties: F32  # (_BLOCK,): if finite, every input that is not listed fired at this z
 
 
 class Tile(NamedTuple):
@@ -66,7 +67,10 @@ def _no_events(layer: Synapses) -> Events:
         most_runs = max(most_runs, layer.first_runs[field + 1] - layer.first_runs[field])
     shape = (_BLOCK, (most_runs + 1) * LANES)
     return Events(
-        np.empty(shape, np.float32), np.empty(shape, np.int32), np.empty(_BLOCK, np.int32)
+        np.empty(shape, np.float32),
+        np.empty(shape, np.int32),
+        np.empty(_BLOCK, np.int32),
+        np.empty(_BLOCK, np.float32),
     )
 
 
@@ -82,7 +86,28 @@ def _list_events(
             at += simd.pack_below(
                 z_in, origin + first, count, deadline, slot, events.z, events.slots, at
             )
-        events.counts[row] = at - start
+        events.counts[row], events.ties[row] = at - start, np.inf
+
+
+@subroutine
+def _unlist_ties(layer: Synapses, events: Events, n_rows: int) -> None:
+    """Where all inputs fired and most came last together, as dark pixels do, list only the rest."""
+    for row in range(n_rows):
+        count = events.counts[row]
+        if count != len(layer.weights) or layer.first_runs.size > 2:
+            continue
+        bits, latest, n_last = events.z[row].view(np.int32), np.int32(0), 0
+        for k in range(count):
+            latest = max(latest, bits[k])
+        for k in range(count):
+            n_last += bits[k] == latest
+        last = np.int32(latest).view(np.float32)
+        if 2 * n_last > count and last > layer.reference:
+            events.counts[row], events.ties[row] = 0, last
+            for k in range(count):
+                kept, z = events.counts[row], events.z[row, k]
+                events.z[row, kept], events.slots[row, kept] = z, events.slots[row, k]
+                events.counts[row] = kept + (z < last)
 
 
 @subroutine
@@ -95,7 +120,9 @@ def _sort_events(events: Events, n_rows: int, reference: np.float32) -> None:
         sort_spikes(events.z[row, :count], events.slots[row, :count], space)
 
 
-def _over_tiles(visit: Callable[..., None], in_order: bool = False) -> Callable[..., None]:
+def _over_tiles(
+    visit: Callable[..., None], in_order: bool = False, ties: bool = False
+) -> Callable[..., None]:
     """Return a subroutine that calls `visit(zero, layer, events, tile, *arrays)` for each tile.
 
     `zero` has a lane for each neuron of the tile. Wide tiles share the cost of an event best.
@@ -108,6 +135,8 @@ def _over_tiles(visit: Callable[..., None], in_order: bool = False) -> Callable[
             for field in range(layer.first_runs.size - 1):
                 runs = layer.runs[layer.first_runs[field] : layer.first_runs[field + 1]]
                 _list_events(runs, z_in, first_row, n_rows, layer.deadline, events)
+                if ties:
+                    _unlist_ties(layer, events, n_rows)
                 if in_order:
                     _sort_events(events, n_rows, layer.reference)
                 column = 0
@@ -142,6 +171,7 @@ def _fire_in_order(
     zero: Vector, layer: Synapses, events: Events, tile: Tile, z_out: F32, slopes: F32
 ) -> None:
     weights, width = layer.weights, layer.weights.shape[1]
+    all_weights, is_summed = zero, False
     for row in range(np.uint64(tile.n_rows)):
         p, s, now = zero, zero - 1, np.float32(0)
         causal_p, causal_s, highest = p, s, s
@@ -164,6 +194,14 @@ def _fire_in_order(
             if k & 63 == 63 and simd.total(if_less(0, highest, 0, 1)) == 0:
                 break
         p, s = if_less(0, highest, causal_p, p), if_less(0, highest, causal_s, s)
+        tie = events.ties[row]
+        if tie < np.inf:
+            if not is_summed:
+                all_weights, is_summed = load(layer.reference_weights, tile.neuron, zero), True
+                for at in range(tile.column, weights.size, width):
+                    all_weights = all_weights + load(weights, at, zero)
+            excess, w = multiply_add(s, tie, -0.0 - p), all_weights - (s + 1)
+            p, s = if_less(0, excess, p, multiply_add(w, tie, p)), if_less(0, excess, s, s + w)
         at = (tile.first_row + np.intp(row)) * z_out.shape[1] + tile.neuron
         _settle(p, s, layer.deadline, z_out, slopes, at)
 
@@ -200,22 +238,29 @@ def _add_gradients(
 ) -> None:
     width = gradients.shape[1]
     reference_gradient = load(reference_gradients, tile.neuron, zero)
+    common, has_ties = zero, False  # what a tie gives every input; the listed ones make up for it
     for row in range(np.uint64(tile.n_rows)):
         at = (tile.first_row + np.intp(row)) * z_out.shape[1] + tile.neuron
         error, z = load(errors, at, zero), load(z_out, at, zero)
         z = if_less(z, np.inf, z, 0)
+        if events.ties[row] < np.inf:
+            lead, has_ties = events.ties[row] - z, True
+            common = multiply_add(error, if_less(lead, 0, lead, 0), common)
+        until = if_less(z, events.ties[row], z, events.ties[row])
         for k in range(np.uint64(events.counts[row])):
-            lead, place = events.z[row, k] - z, events.slots[row, k] * width + tile.column
+            lead, place = events.z[row, k] - until, events.slots[row, k] * width + tile.column
             so_far = load(gradients, place, zero)
             store(gradients, place, multiply_add(error, if_less(lead, 0, lead, 0), so_far))
         lead = layer.reference - z
         reference_gradient = multiply_add(error, if_less(lead, 0, lead, 0), reference_gradient)
     store(reference_gradients, tile.neuron, reference_gradient)
+    for place in range(tile.column, gradients.size if has_ties else 0, width):
+        store(gradients, place, load(gradients, place, zero) + common)
 
 
-_sweep_in_order = _over_tiles(_fire_in_order, in_order=True)
+_sweep_in_order = _over_tiles(_fire_in_order, in_order=True, ties=True)
 _sweep_late = _over_tiles(_fire_late)
-_sweep_gradients = _over_tiles(_add_gradients)
+_sweep_gradients = _over_tiles(_add_gradients, ties=True)
 
 
 @kernel

@@ -33,6 +33,8 @@ _I_STEP, _I_EXCITE, _I_RESET, _I_THRESHOLD, _I_PAUSE = STEP / 10, 60.0, 15.0, 20
 _EXCITATION_KEPT, _INHIBITION_KEPT = 1 - STEP / 1, 1 - STEP / 2
 _E_TO_I = 10.4
 _THRESHOLD_FLOOR, _THRESHOLD_TAU = -7.0, 1e7
+_REGULATION = 0.05  # mV after a showing that missed the target by all of it
+_LEAST_THRESHOLD = 1.0
 _USUAL_REST = 300  # steps; thresholds decay through it even where it is not simulated
 _TINY = 1e-20  # keeps decaying values from becoming subnormal, which is slow
 _NEVER = -1e4
@@ -56,7 +58,9 @@ class Plasticity(NamedTuple):
     rate: np.float32  # a factor on POTENTIATION and DEPRESSION
     triplet: bool
     threshold_step: np.float32
+    target_spikes: np.float32  # 0 leaves the thresholds unregulated
     weight_sum: np.float32
+    most_weight: np.float32
     rest: int  # silent steps after each showing; 0 resets the state instead
 
 
@@ -186,14 +190,14 @@ _PRE, _FAST, _SLOW = map(_decay_table, (TAU_PRE, TAU_FAST, TAU_SLOW))
 
 @subroutine
 def _depress(
-    weights: F32, state: State, channels: I32, rate: np.float32, now: np.float32, fired: I64
+    weights: F32, state: State, channels: I32, rule: Plasticity, now: np.float32, fired: I64
 ) -> None:
     for i in channels:
         state.input_spiked[i] = now
     for j in fired:
-        loss = np.float32(rate * DEPRESSION) * _trace(now - state.values[_SPIKED, j], _FAST)
+        loss = np.float32(rule.rate * DEPRESSION) * _trace(now - state.values[_SPIKED, j], _FAST)
         for i in channels:
-            weights[i, j] = min(max(weights[i, j] - loss, 0), 1)
+            weights[i, j] = min(max(weights[i, j] - loss, 0), rule.most_weight)
 
 
 @subroutine
@@ -203,7 +207,9 @@ def _potentiate(weights: F32, state: State, j: int, rule: Plasticity, now: np.fl
         gain *= _trace(now - state.values[_SPIKED, j], _SLOW)
     for i in range(len(weights)):
         if state.input_spiked[i] > _NEVER:
-            weights[i, j] = min(weights[i, j] + gain * _trace(now - state.input_spiked[i], _PRE), 1)
+            weights[i, j] = min(
+                weights[i, j] + gain * _trace(now - state.input_spiked[i], _PRE), rule.most_weight
+            )
 
 
 @kernel
@@ -229,7 +235,7 @@ def present(circuit: Circuit, rule: Plasticity, state: State, spikes: Input, n_s
                     values[_INHIBITION, j] -= circuit.inhibition
         if learns:
             _depress(
-                circuit.weights, state, spikes.channels[first:last], rule.rate, now, fired[:n_fired]
+                circuit.weights, state, spikes.channels[first:last], rule, now, fired[:n_fired]
             )
         for j in state.firing[:count]:
             if learns:
@@ -260,6 +266,21 @@ def _normalise(weights: F32, state: State, total: np.float32) -> None:
 
 
 @subroutine
+def _adapt(thresholds: F32, rule: Plasticity, steps: int, n_spikes: int, n_neurons: int) -> None:
+    """After a showing, let the thresholds decay, or else move them all towards the target."""
+    if rule.target_spikes:
+        # Their own steps have just raised their mean, which only an excess of spikes should do.
+        shift = _REGULATION * min(n_spikes / float(rule.target_spikes) - 1, 4.0)
+        shift -= float(rule.threshold_step) * n_spikes / n_neurons
+        for j in range(n_neurons):
+            thresholds[j] = max(thresholds[j] + shift, _LEAST_THRESHOLD)
+    elif rule.threshold_step:
+        lost = -math.expm1(-STEP * (steps + (rule.rest or _USUAL_REST)) / _THRESHOLD_TAU)
+        for j in range(n_neurons):
+            thresholds[j] -= lost * (thresholds[j] - _THRESHOLD_FLOOR)
+
+
+@subroutine
 def _carry_over(state: State, n_steps: int) -> None:
     """Move the steps of past spikes back, so that the next showing starts at 0 again."""
     for times in state.values[_SPIKED], state.values[_I_SPIKED], state.input_spiked:
@@ -285,9 +306,6 @@ def show(
     synaptic operations, its spikes, the excitatory and the inhibitory spikes, and the tries.
     """
     n_steps = showing.steps + rule.rest
-    kept = np.float32(
-        math.exp(-STEP * (showing.steps + (rule.rest or _USUAL_REST)) / _THRESHOLD_TAU)
-    )
     for row in range(len(levels)):
         total = levels[row].sum()
         per_level = showing.gain / max(total, 1) if showing.equalise else showing.gain
@@ -307,11 +325,7 @@ def show(
             work[row, 4] += 1
             if rule.rate:
                 _normalise(circuit.weights, state, rule.weight_sum)
-            if rule.threshold_step:
-                for j in range(circuit.thresholds.size):
-                    circuit.thresholds[j] = _THRESHOLD_FLOOR + kept * (
-                        circuit.thresholds[j] - _THRESHOLD_FLOOR
-                    )
+            _adapt(circuit.thresholds, rule, showing.steps, n_spikes, counts.shape[1])
             if rule.rest:
                 _carry_over(state, n_steps)
             else:

@@ -18,7 +18,9 @@ from hybridsnn.units.stdp.kernels import Circuit, Plasticity, Showing
 from hybridsnn.units.stdp.poisson import MOST_SPIKES
 
 MOST_STEPS, MOST_TRIES = 2000, 20
-FROZEN = Plasticity(np.float32(0), False, np.float32(0), np.float32(0), 0)
+FROZEN = Plasticity(
+    np.float32(0), False, np.float32(0), np.float32(0), np.float32(0), np.float32(1), 0
+)
 _VOTE_GRID = 2**20  # votes are multiples of its inverse, so their sums are exact in any order
 _LEAST_SHARE = 0.01
 _STEPS_PER_SPIKE = 10, 4  # the refractory periods

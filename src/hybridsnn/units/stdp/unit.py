@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from hybridsnn.arrays import F32
+from hybridsnn.arrays import F32, U8
 from hybridsnn.errors import check_choice, check_number
 from hybridsnn.jit import clock
 from hybridsnn.threads import for_each_chunk
@@ -21,8 +21,18 @@ _MANY_ROWS = 10_000
 _SHOWINGS_PER_NEURON = 50
 _LABELLING_ROWS_PER_NEURON = 50
 _ROWS_AT_ONCE = 128
-_REGULATION = 3.0  # mV after each batch, for a factor of e in the spikes
+_SPREAD = 0.65  # of the inputs that a usual row drives: the fewest that can hold all the weight
 _TRAINING_SHARE = 0.65  # of a limited time; labelling takes the rest
+
+
+def _most_weight(sample: U8) -> float:
+    """Return the limit under which a neuron must spread its weights over much of a row's inputs.
+
+    On MNIST's pixels this is about the published 1.
+    """
+    levels = sample.astype(float)
+    driven = (levels.sum(axis=1) ** 2).sum() / max((levels**2).sum(), 1)
+    return float(_MEAN_WEIGHT * sample.shape[1] / max(_SPREAD * driven, 1))
 
 
 @dataclass
@@ -43,8 +53,13 @@ class STDP(Unit, name="stdp"):
         "auto" is one pass, or 50 showings for each neuron if that is more.
     learning_rate : float
         A factor on the published steps. At 0 the weights stay random, and only thresholds adapt.
+    max_weight : "auto" or float
+        The limit of a weight, whose mean is 0.1; the steps scale with it. The published value is 1.
+        "auto" is lower for dense input, and higher for sparse.
     threshold_step : float
         The millivolts by which a spike raises its neuron's threshold.
+    anneal : bool
+        Whether both kinds of step shrink towards the end, so that the last rows leave no mark.
     target_spikes : float or None
         In training, all thresholds also move together so that a showing brings about this many
         spikes. Without that, as published, they only rise, and a long training silences the layer.
@@ -69,14 +84,16 @@ class STDP(Unit, name="stdp"):
     neurons: int | Literal["auto"] = "auto"
     rule: str = "triplet"
     synapses: str = "conductance"
-    inhibition: float = 60.0
+    inhibition: float = 32.0
     epochs: int | Literal["auto"] = "auto"
-    learning_rate: float = 1.0
+    learning_rate: float = 1.6
+    max_weight: float | Literal["auto"] = "auto"
     threshold_step: float = 0.05
-    target_spikes: float | None = 20.0
+    anneal: bool = True
+    target_spikes: float | None = 30.0
     duration: float = 350.0
     rest: float = 0.0
-    input_rate: float = 6500.0
+    input_rate: float = 7500.0
     equalise: bool = True
     tries: int = MOST_TRIES
     readout: str = "shares"
@@ -88,22 +105,27 @@ class STDP(Unit, name="stdp"):
         check_number("inhibition", self.inhibition, at_most=1e4, also=[0])
         check_number("epochs", self.epochs, whole=True, also=["auto"])
         check_number("learning_rate", self.learning_rate, at_most=100, also=[0])
+        check_number("max_weight", self.max_weight, above=0.1, also=["auto"])
         check_number("threshold_step", self.threshold_step, at_most=10, also=[0])
         check_number("target_spikes", self.target_spikes, also=[None])
         check_number("duration", self.duration, above=STEP, at_most=MOST_STEPS * STEP)
         check_number("rest", self.rest, at_most=MOST_STEPS * STEP, also=[0])
         check_number("input_rate", self.input_rate, at_most=1e6)
-        check_choice("equalise", self.equalise, (True, False))
+        for name in "anneal", "equalise":
+            check_choice(name, getattr(self, name), (True, False))
         check_number("tries", self.tries, at_most=MOST_TRIES, whole=True)
         check_choice("readout", self.readout, ("shares", "labels"))
 
     def train(self, task: Task) -> STDPNetwork:
         rng, deadline = np.random.default_rng(task.seed), clock() + task.seconds
-        network = self._untrained(task, rng)
-        network = self._learn(replace(task, seconds=_TRAINING_SHARE * task.seconds), network, rng)
+        sample = task.source.read(rng.permutation(len(task.source))[:1000]).levels
+        network = self._untrained(task, sample, rng)
+        network = self._learn(
+            replace(task, seconds=_TRAINING_SHARE * task.seconds), network, sample, rng
+        )
         return replace(network, votes=self._votes(task, network, deadline, rng))
 
-    def _untrained(self, task: Task, rng: np.random.Generator) -> STDPNetwork:
+    def _untrained(self, task: Task, sample: U8, rng: np.random.Generator) -> STDPNetwork:
         source, n_spikes = task.source, self.input_rate * self.duration / 1000
         n = self.neurons
         if n == "auto":
@@ -111,8 +133,7 @@ class STDP(Unit, name="stdp"):
             n = int(max(min(max(n, 4 * task.n_classes), task.most_ops / n_spikes / 1.5), 1))
         weights = rng.random((source.layout.n_channels, n)) + 0.01
         weights *= _MEAN_WEIGHT / weights.mean(axis=0)
-        sample = source.read(rng.choice(len(source), min(len(source), 1000), replace=False))
-        gain = n_spikes if self.equalise else n_spikes / max(sample.levels.sum(axis=1).mean(), 1)
+        gain = n_spikes if self.equalise else n_spikes / max(sample.sum(axis=1).mean(), 1)
         return STDPNetwork(
             weights.astype(np.float32),
             np.full(n, FIRST_THRESHOLD, np.float32),
@@ -125,13 +146,18 @@ class STDP(Unit, name="stdp"):
             self.tries,
         )
 
-    def _learn(self, task: Task, network: STDPNetwork, rng: np.random.Generator) -> STDPNetwork:
+    def _learn(
+        self, task: Task, network: STDPNetwork, sample: U8, rng: np.random.Generator
+    ) -> STDPNetwork:
         (n_inputs, n), n_labelled = network.weights.shape, len(task.source)
+        most_weight = _most_weight(sample) if self.max_weight == "auto" else self.max_weight
         rule = Plasticity(
-            np.float32(self.learning_rate),
+            np.float32(self.learning_rate * most_weight),
             self.rule == "triplet",
             np.float32(self.threshold_step),
+            np.float32(self.target_spikes or 0),
             np.float32(_MEAN_WEIGHT * n_inputs),
+            np.float32(most_weight),
             round(self.rest / STEP),
         )
         weights = np.append(task.weights, np.ones(len(task.unlabelled or ())))
@@ -143,7 +169,7 @@ class STDP(Unit, name="stdp"):
         batches = replace(task, weights=weights).batches(_ROWS_AT_ONCE, rng, resample=True)
         circuit, levels = network.circuit(), np.empty((_ROWS_AT_ONCE, n_inputs), np.uint8)
         state = kernels.resting_state(circuit)
-        for _ in task.schedule(-(-n_showings // _ROWS_AT_ONCE)):
+        for done in task.schedule(-(-n_showings // _ROWS_AT_ONCE)):
             rows = next(batches)[0]
             for source, own, first in (
                 (task.source, rows < n_labelled, 0),
@@ -151,16 +177,9 @@ class STDP(Unit, name="stdp"):
             ):
                 if source and own.any():
                     levels[own] = source.read(rows[own] - first, rng).levels
-            counts, work = network.show(
-                circuit, rule, state, levels, rng.integers(2**62, size=len(rows))
-            )
-            if self.target_spikes and (tries := work[:, 4].sum()):
-                excess = np.log((counts.sum() + 1) / tries / self.target_spikes)
-                # Their own steps have just raised the thresholds; only the excess should.
-                shift = (
-                    _REGULATION * excess.clip(-1, 1) - self.threshold_step * work[:, 2].sum() / n
-                )
-                circuit.thresholds[:] += np.float32(shift)
+            left = np.float32(min(1.5 * (1.02 - done), 1) if self.anneal else 1)
+            now = rule._replace(rate=left * rule.rate, threshold_step=left**2 * rule.threshold_step)
+            network.show(circuit, now, state, levels, rng.integers(2**62, size=len(rows)))
         return replace(network, weights=circuit.weights[:, :n], thresholds=circuit.thresholds[:n])
 
     def _votes(

@@ -19,16 +19,15 @@ from hybridsnn.units.conv_lif.training.neurons import NormalisedNeurons, normali
 
 _LEAK = 0.5
 _SMOOTHING = 0.1
-_MOMENTUM = 0.9
+_MOMENTUM = 0.8
 _WARM_UP = 0.04
 _ADAM_SHARE = 0.3  # of the rate, for the normalisation and the readout
-_READOUT_GAIN = 32
-_TRAVEL = 2.0  # the peak rate is this over the square root of the number of steps
+_READOUT_GAIN = 64
 
 
 def usual_rate(n_steps: float) -> float:
     """Return the peak rate for a training of this length."""
-    return min(_TRAVEL / math.sqrt(n_steps), 0.15)
+    return min(0.6 * math.pow(n_steps, -0.4), 0.1)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

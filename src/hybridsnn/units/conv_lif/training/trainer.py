@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import islice
-from typing import NamedTuple, TypeAlias
+from functools import cache, partial
+from itertools import cycle, islice
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -78,6 +78,25 @@ def stepping_on_cpu(learner: Learner, inputs: Inputs, task: Task) -> Iterator[St
         yield step
 
 
+@cache
+def _streams() -> list[Any]:
+    """Kept for good, since each holds a workspace for matrix products that is never freed."""
+    return [torch.cuda.Stream() for _ in range(8)]  # type: ignore[no-untyped-call]
+
+
+def _map_on_streams(function: Callable[..., None], *columns: Sequence[Tensor]) -> list[None]:
+    """Let the layers' updates, which are too small to fill a GPU, run side by side."""
+    main = torch.cuda.current_stream()
+    for stream in _streams():
+        stream.wait_stream(main)
+    for stream, *arguments in zip(cycle(_streams()), *columns):
+        with torch.cuda.stream(stream):
+            function(*arguments)
+    for stream in _streams():
+        main.wait_stream(stream)
+    return []
+
+
 @contextmanager
 def stepping_on_gpu(learner: Learner, inputs: Inputs, task: Task) -> Iterator[Step]:
     """The first step compiles the kernels. Later ones replay its launches, at no cost in Python."""
@@ -86,7 +105,9 @@ def stepping_on_gpu(learner: Learner, inputs: Inputs, task: Task) -> Iterator[St
     held: list[Tensor] = []
 
     def work() -> None:
-        learner.update(_gradients(learner, inputs, learner.leaves(), held[0], noise), map)
+        learner.update(
+            _gradients(learner, inputs, learner.leaves(), held[0], noise), _map_on_streams
+        )
 
     def step(draws: F64) -> None:
         if held:
