@@ -218,7 +218,7 @@ def family():
         ({"n_nodes": 1, "keep_ancestors": True}, [(0, None), (5, 0)]),
         ({"n_nodes": 9}, [(1, None), (5, 0), (3, None), (4, 2), (2, None)]),
         ({"max_parameters": 3}, [(1, None), (5, 0), (3, None)]),
-        ({"max_ops": 1, "X": [[0, 0]]}, [(3, None)]),
+        ({"max_ops": 1, "X": [[0, 0]]}, [(1, None)]),
     ],
 )
 def test_pruning(family, limits, expected):

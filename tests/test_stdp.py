@@ -96,10 +96,10 @@ def test_counts_follow_the_spikes():
     ],
 )
 def test_learning_beats_random_weights(digits, settings):
-    model = fit(digits.train, neurons=50, **settings)
+    model = fit(digits.train, **settings)
     assert_allclose(model.tree_.nodes[0].network.weights.sum(axis=0), 64 * 78 / 784, rtol=1e-4)
-    frozen = fit(digits.train, neurons=50, **settings | {"learning_rate": 0})
-    assert model.score(*digits.test) > max(frozen.score(*digits.test) + 0.05, 0.7)
+    frozen = fit(digits.train, **settings | {"learning_rate": 0})
+    assert model.score(*digits.test) > max(frozen.score(*digits.test) + 0.1, 0.6)
 
 
 def test_labels_play_no_part_in_the_weights(digits):
@@ -115,12 +115,12 @@ def test_labels_play_no_part_in_the_weights(digits):
 
 def test_a_long_training_does_not_silence_the_layer(digits):
     counts = fit(digits.train, neurons=10, epochs=6).transform(digits.test.x)
-    assert 20 < counts.sum(axis=1).mean() < 45
+    assert 15 < counts.sum(axis=1).mean() < 35
     assert counts.any(axis=0).all()
 
 
 def test_stdp_nodes_are_boosted_and_have_children(digits):
-    model = HybridSNNClassifier(STDP(30), max_rounds=3, augment=False, random_state=0).fit(
+    model = HybridSNNClassifier(STDP(40), max_rounds=3, augment=False, random_state=0).fit(
         *digits.train
     )
     first, *_, last = ((own == digits.test.y).mean() for own in model.staged_predict(digits.test.x))

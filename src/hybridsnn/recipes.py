@@ -74,6 +74,7 @@ def _published_stdp(rule: str) -> STDP:
         learning_rate=1,
         max_weight=1,
         anneal=False,
+        threshold_step=0.05,
         target_spikes=None,
         input_rate=6500,
         equalise=False,

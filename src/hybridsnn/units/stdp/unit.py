@@ -50,7 +50,7 @@ class STDP(Unit, name="stdp"):
     inhibition : float
         The weight from an inhibitory neuron to the excitatory ones. The published value is 17.
     epochs : "auto" or int
-        "auto" is one pass, or 50 showings for each neuron if that is more.
+        "auto" is one pass, but at least 5,000 showings and 50 for each neuron.
     learning_rate : float
         A factor on the published steps. At 0 the weights stay random, and only thresholds adapt.
     max_weight : "auto" or float
@@ -84,16 +84,16 @@ class STDP(Unit, name="stdp"):
     neurons: int | Literal["auto"] = "auto"
     rule: str = "triplet"
     synapses: str = "conductance"
-    inhibition: float = 32.0
+    inhibition: float = 26.0
     epochs: int | Literal["auto"] = "auto"
-    learning_rate: float = 1.6
+    learning_rate: float = 2.5
     max_weight: float | Literal["auto"] = "auto"
-    threshold_step: float = 0.05
+    threshold_step: float = 0.06
     anneal: bool = True
-    target_spikes: float | None = 30.0
+    target_spikes: float | None = 24.0
     duration: float = 350.0
     rest: float = 0.0
-    input_rate: float = 7500.0
+    input_rate: float = 7000.0
     equalise: bool = True
     tries: int = MOST_TRIES
     readout: str = "shares"
@@ -162,7 +162,7 @@ class STDP(Unit, name="stdp"):
         )
         weights = np.append(task.weights, np.ones(len(task.unlabelled or ())))
         n_showings = (
-            max(len(weights), _SHOWINGS_PER_NEURON * n)
+            max(len(weights), _SHOWINGS_PER_NEURON * max(n, 100))
             if self.epochs == "auto"
             else self.epochs * len(weights)
         )
@@ -178,7 +178,8 @@ class STDP(Unit, name="stdp"):
                 if source and own.any():
                     levels[own] = source.read(rows[own] - first, rng).levels
             left = np.float32(min(1.5 * (1.02 - done), 1) if self.anneal else 1)
-            now = rule._replace(rate=left * rule.rate, threshold_step=left**2 * rule.threshold_step)
+            # Weights settle first. A neuron whose threshold could not follow them would take over.
+            now = rule._replace(rate=left**2 * rule.rate, threshold_step=left * rule.threshold_step)
             network.show(circuit, now, state, levels, rng.integers(2**62, size=len(rows)))
         return replace(network, weights=circuit.weights[:, :n], thresholds=circuit.thresholds[:n])
 
