@@ -94,7 +94,7 @@ def test_unlabelled_rows_train_the_stdp_layer_alone(digits):
     assert (
         abs(plain.tree.nodes[0].network.weights - helped.tree.nodes[0].network.weights).max() > 0.05
     )
-    with pytest.raises(InputError, match="Unlabelled rows have shape"):
+    with pytest.raises(InputError, match="unlabelled rows, X has shape"):
         fit(X_unlabelled=X[:5, :, :7])
 
 

@@ -15,7 +15,8 @@ from hybridsnn.arrays import read_only
 from hybridsnn.jit import kernel
 from hybridsnn.sorting import sort_spikes, sorting_space
 from hybridsnn.spikes import Layout, Spikes
-from hybridsnn.units.first_spike import adam, kernels
+from hybridsnn.units import adam
+from hybridsnn.units.first_spike import kernels
 from hybridsnn.units.first_spike.layer import Layer
 from hybridsnn.units.first_spike.learner import Learner
 from hybridsnn.units.first_spike.readout import read_out, retime

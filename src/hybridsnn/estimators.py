@@ -19,7 +19,7 @@ from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
 from hybridsnn.files import PathLike
 from hybridsnn.growth.state import Boosting
-from hybridsnn.inputs import choose_kind
+from hybridsnn.inputs import choose_kind, is_ragged, pad_series
 from hybridsnn.model import Model, Trace
 from hybridsnn.pruning import prune
 from hybridsnn.registry import SETTINGS, Settings
@@ -36,11 +36,13 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     unit : "auto", name, Unit or Unit subclass
-        The learner in each node. "auto" is "first-spike".
+        The learner in each node. "auto" is "conv-lif" for colour photographs, "lif" for series, and
+        otherwise "first-spike".
     encoder : "auto", name, Encoder or Encoder subclass
         How values become spikes. "auto" follows the input kind.
-    input_kind : {"auto", "table", "image"}
-        With "auto", 2-D is a table, and 4-D, or 3-D that is uint8 or square, is images.
+    input_kind : {"auto", "table", "image", "series"}
+        With "auto", 2-D is a table, and 4-D, or 3-D that is uint8 or square, is images. Other 3-D
+        is series as (rows, channels, time), and so is a list of (channels, time) of unequal length.
     max_rounds : int or None
         The most rounds. Each adds at most one node.
     max_time : float or None
@@ -150,6 +152,10 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> Self:
         options = Options(**self.get_params(deep=False))
+        if is_ragged(X):
+            if options.input_kind not in ("auto", "series"):
+                raise InputError("The rows differ in shape, which only series may.")
+            X, options = pad_series(X), replace(options, input_kind="series")
         # Checking sets attributes, so it is done on a stand-in: a failed fit keeps the old model.
         checked = type(self)()
         rows, labels = validate_data(checked, X, y, **_ARRAY_CHECKS)
@@ -185,7 +191,9 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
             if self.input_kind_ == "table":
                 X = validate_data(self, X, reset=False, **_ARRAY_CHECKS)
             else:
-                X = check_array(X, ensure_2d=False, **_ARRAY_CHECKS)
+                X = check_array(
+                    pad_series(X) if is_ragged(X) else X, ensure_2d=False, **_ARRAY_CHECKS
+                )
         rows: Array = X
         return rows
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from hybridsnn.arrays import Array
 from hybridsnn.errors import InputError
 
-INPUT_KINDS = ("table", "image")
+INPUT_KINDS = ("table", "image", "series")
 MOST_VALUES_PER_ROW = 2**26
 
 
@@ -29,9 +30,39 @@ def check_values(X: Array) -> tuple[float, float]:
     return low, high
 
 
+def is_ragged(X: object) -> bool:
+    """Whether X is a list of (channels, time) arrays that differ in shape."""
+    if not isinstance(X, list | tuple) and getattr(X, "dtype", None) != np.dtype(object):
+        return False
+    assert isinstance(X, Iterable)
+    shapes = {getattr(own, "shape", ()) for own in X}
+    return len(shapes) > 1 and all(len(shape) == 2 for shape in shapes)
+
+
+def pad_series(X: Sequence[Array]) -> Array:
+    """Return (rows, channels, time), with NaN after each series has ended."""
+    if len({len(own) for own in X}) > 1:
+        raise InputError("Series must have the same number of channels: each is (channels, time).")
+    padded = np.full((len(X), len(X[0]), max(own.shape[1] for own in X)), np.nan)
+    for row, own in zip(padded, X, strict=True):
+        row[:, : own.shape[1]] = own
+    return padded
+
+
+def check_series(X: Array) -> None:
+    """Refuse anything but finite numbers, except for NaN in all channels after a series' end."""
+    if X.dtype.kind != "f" or X.ndim != 3 or not X.size:
+        check_values(X)
+        return
+    ended = np.logical_and.accumulate(np.isnan(X[:, :, ::-1]).all(axis=1), axis=1)[:, ::-1]
+    ended[:, 0] = False
+    if not (np.isfinite(X) | ended[:, np.newaxis]).all():
+        check_values(np.where(ended[:, np.newaxis], 0, X))
+
+
 def choose_kind(X: Array, asked: str) -> str:
     """Return `asked`, or for "auto" the kind that the shape and type of X imply."""
-    if X.size // len(X) > MOST_VALUES_PER_ROW:
+    if X.size // max(len(X), 1) > MOST_VALUES_PER_ROW:
         raise InputError(f"A row may hold {MOST_VALUES_PER_ROW:,} values; X has shape {X.shape}.")
     if asked != "auto":
         return asked
@@ -40,8 +71,5 @@ def choose_kind(X: Array, asked: str) -> str:
     if X.ndim == 4 or (X.ndim == 3 and (X.dtype == np.uint8 or X.shape[1] == X.shape[2])):
         return "image"
     if X.ndim == 3:
-        raise InputError(
-            f"X of shape {X.shape} and type {X.dtype} looks like time series, which are not "
-            'supported. If its rows are images, set the input kind to "image".'
-        )
-    raise InputError(f"X has shape {X.shape}, but a table has 2 axes and images have 3 or 4.")
+        return "series"
+    raise InputError(f"X has shape {X.shape}, but a table has 2 axes series 3, and images 3 or 4.")

@@ -14,8 +14,6 @@ from hybridsnn.arrays import F64, I32, I64, Array, softmax
 from hybridsnn.cost import Cost, Counts
 from hybridsnn.devices import gpu_pace, prediction_device
 from hybridsnn.encoders.base import Code
-from hybridsnn.errors import InputError
-from hybridsnn.inputs import check_values
 from hybridsnn.threads import chunk_rows, for_each_chunk
 from hybridsnn.tree import EXIT, LEADER, Tree
 
@@ -60,15 +58,9 @@ class Model:
         networks = (node.network for node in self.tree.nodes)
         return sum(network.worst_case.ops for network in networks if network.runs_on_gpu)
 
-    def _check(self, X: Array) -> None:
-        if X.shape[1:] != self.code.input_shape:
-            wanted = ", ".join(map(str, ("rows", *self.code.input_shape)))
-            raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
-        self.code.check_range(X, *check_values(X))
-
     def levels(self, X: Array, n_jobs: int | None = None) -> I32:
         """Return the levels that the nodes offer their children, side by side. No row exits."""
-        self._check(X)
+        self.code.check(X)
         parts: dict[int, Array] = {}
 
         def run_chunk(chunk: slice) -> None:
@@ -89,7 +81,7 @@ class Model:
     ) -> Trace:
         """Check the rows, then encode them and run the tree, a chunk at a time."""
         code = self.code
-        self._check(X)
+        self.code.check(X)
         device, size = prediction_device(device, len(X) * self._gpu_ops), self._chunk
         if device == "cuda":
             size, n_jobs = gpu_pace(self.worst_case.neuron_updates, n_jobs)

@@ -67,9 +67,10 @@ def _one_node(unit: Unit, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def _published_stdp(rule: str) -> STDP:
+def _published_stdp(rule: str, epochs: Any = "auto") -> STDP:
     return STDP(
         rule=rule,
+        epochs=epochs,
         inhibition=17,
         learning_rate=1,
         max_weight=1,
@@ -93,7 +94,7 @@ RECIPES: dict[str, Callable[[], dict[str, Any]]] = {
     "m-hybrid": _m_hybrid,
     "c-hybrid": _c_hybrid,
     "covdense": _covdense,
-    "un-stdp": lambda: _one_node(_published_stdp("triplet"), LevelEncoder()),
+    "un-stdp": lambda: _one_node(_published_stdp("triplet", "long"), LevelEncoder()),
     "csnn": lambda: _one_node(Tempotron(group=30), CSNNEncoder(epochs="auto")),
     "s1c1": lambda: _one_node(Tempotron(group=30), GaborEncoder()),
 }

@@ -15,6 +15,7 @@ from hybridsnn.arrays import F32, I32, U8, Array, Bool
 # Encoders place their spikes between z = 1 and this.
 WINDOW_END = 5.0
 TOP_LEVEL = 255
+ENDED = -128  # fills the steps of `Trains` that come after a row has ended
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Levels(Signal):
 
 
 class Trains(Signal):
-    """Signed counts of spikes on a clock, as (rows, steps, channels)."""
+    """Signed counts of spikes on a clock, as (rows, steps, channels). See `ENDED`."""
 
     dtype = np.int8
     n_axes = 3
@@ -147,3 +148,7 @@ class Trains(Signal):
         spiked = self.values > 0
         times = np.linspace(1, WINDOW_END, spiked.shape[1], endpoint=False, dtype=np.float32)
         return np.where(spiked.any(axis=1), times[spiked.argmax(axis=1)], np.float32(np.inf))
+
+
+class Currents(Trains):
+    """Signed 8-bit values on a clock, by which weights are multiplied."""

@@ -23,14 +23,14 @@ from hybridsnn.growth.plan import LEAST_OPS
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.split import split_rows, validation_size
 from hybridsnn.growth.state import Boosting, Job, Round
-from hybridsnn.inputs import INPUT_KINDS, check_values, choose_kind
+from hybridsnn.inputs import INPUT_KINDS, check_series, check_values, choose_kind
 from hybridsnn.jit import clock
 from hybridsnn.model import Model
 from hybridsnn.progress import Progress
 from hybridsnn.registry import SETTINGS, Settings
 from hybridsnn.threads import chunk_rows, count_workers, for_each_chunk
 from hybridsnn.tree import Tree
-from hybridsnn.units import FirstSpike, Unit
+from hybridsnn.units import LIF, FirstSpike, Unit
 
 S = TypeVar("S", bound=Settings)
 MOST_CLASSES = 1000
@@ -115,8 +115,8 @@ def fit_model(
 ) -> Fitted:
     """Grow a model. Rows of weight 0 play no part, except that their classes are known."""
     deadline, say = clock() + (options.max_time or math.inf), Progress(options.verbose)
-    check_values(X)
     input_kind = choose_kind(X, options.input_kind)
+    check_series(X) if input_kind == "series" else check_values(X)
     classes, labels = np.unique(y, return_inverse=True)
     used = np.flatnonzero(weights)
     _check_classes(classes, labels[used])
@@ -130,7 +130,7 @@ def fit_model(
     unit = resolve("unit", options.unit, Unit)
     if unit is None and input_kind == "image" and options.encoder == "auto":
         unit = choose_unit(X, kept, options.max_ops, options.max_time, say)
-    unit = unit or FirstSpike()
+    unit = unit or (LIF() if input_kind == "series" else FirstSpike())
     device = training_device(options.device, unit.runs_on_gpu)
     if unit.runs_on_gpu:
         say(f"device: {device}")
@@ -202,9 +202,10 @@ def _prepared(code: Code, X: Array, n_jobs: int | None) -> Array:
 
 
 def _unlabelled_rows(like: Rows, X: Array, options: Options) -> Rows:
-    if X.shape[1:] != like.code.input_shape:
-        raise InputError(f"Unlabelled rows have shape {X.shape[1:]}, not {like.code.input_shape}.")
-    like.code.check_range(X, *check_values(X))
+    try:
+        like.code.check(X)
+    except InputError as error:
+        raise InputError(f"In the unlabelled rows, {error}") from error
     prepared, indices = _prepared(like.code, X, options.n_jobs), np.arange(len(X))
     return replace(
         like, prepared=prepared, indices=indices, labels=0 * indices, weights=np.ones(len(X))

@@ -64,11 +64,15 @@ def train(
     ] = None,
     unit: Annotated[
         str | None,
-        Option(help="first-spike, conv-lif, stdp, tempotron or mostafa. [default: by the data]"),
+        Option(
+            help="first-spike, conv-lif, lif, stdp, tempotron or mostafa. [default: by the data]"
+        ),
     ] = None,
     encoder: Annotated[
         str | None,
-        Option(help="image, level, cnn, csnn, gabor, binary or table. [default: by the unit]"),
+        Option(
+            help="image, level, cnn, csnn, gabor, binary, table or series. [default: by the unit]"
+        ),
     ] = None,
     noise: Annotated[
         bool, Option("--noise", help="Train the cnn encoder on synthetic noise and clutter too.")
@@ -89,7 +93,9 @@ def train(
     augment: Annotated[
         bool | None, Option(help="Train on warped images. [default: if it helps]")
     ] = None,
-    input_kind: Annotated[str | None, Option(help="table or image. [default: by shape]")] = None,
+    input_kind: Annotated[
+        str | None, Option(help="table, image or series. [default: by shape]")
+    ] = None,
     jobs: Jobs = None,
     device: Device = "auto",
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print no progress.")] = False,

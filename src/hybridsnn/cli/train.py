@@ -13,12 +13,12 @@ from hybridsnn.datasets import load_data
 from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
 from hybridsnn.estimators import CovDenseSNNClassifier, HybridSNNClassifier
-from hybridsnn.inputs import check_values
+from hybridsnn.inputs import check_series, check_values, choose_kind
 from hybridsnn.modelfile import check_output
 from hybridsnn.progress import Progress
 from hybridsnn.recipes import recipe
 from hybridsnn.training import resolve
-from hybridsnn.units import FirstSpike, Unit
+from hybridsnn.units import LIF, FirstSpike, Unit
 
 _COSTED_ROWS = 10_000
 
@@ -34,14 +34,16 @@ def run(
 ) -> None:
     """Train, save and report. The output path and the test rows are checked before training."""
     verbose = settings["verbose"]
-    estimator = _estimator(recipe_name, settings)
     if output:
         check_output(output)
     data = load_data(source, verbose)
     x, y = labelled(data.train, source)
+    estimator = _estimator(recipe_name, settings, x)
     test = load_data(test_source, verbose).held_out if test_source else data.test
     if test:
-        _check_test(labelled(test, test_source or f"The test part of {source}")[0], x)
+        _check_test(
+            labelled(test, test_source or f"The test part of {source}")[0], x, estimator.input_kind
+        )
 
     more: dict[str, Any] = {}
     if unlabelled_source:
@@ -66,7 +68,7 @@ def run(
     show(model, figures, as_json)
 
 
-def _estimator(recipe_name: str | None, settings: dict[str, Any]) -> HybridSNNClassifier:
+def _estimator(recipe_name: str | None, settings: dict[str, Any], x: Array) -> HybridSNNClassifier:
     """`--unit stdp` is `CovDenseSNNClassifier`. Names become settings that options can set."""
     is_stdp = settings.get("unit") == "stdp"
     estimator = CovDenseSNNClassifier() if is_stdp else HybridSNNClassifier()
@@ -77,7 +79,7 @@ def _estimator(recipe_name: str | None, settings: dict[str, Any]) -> HybridSNNCl
         resolve("encoder", given["encoder"], Encoder),
     )
     if "unit__epochs" in settings:
-        unit = unit or FirstSpike()
+        unit = unit or (LIF() if choose_kind(x, given["input_kind"]) == "series" else FirstSpike())
     if "encoder__augment" in settings:
         encoder = encoder or CNNEncoder()
         if not isinstance(encoder, CNNEncoder):
@@ -86,12 +88,14 @@ def _estimator(recipe_name: str | None, settings: dict[str, Any]) -> HybridSNNCl
     return estimator
 
 
-def _check_test(test_x: Array, train_x: Array) -> None:
-    if test_x.shape[1:] != train_x.shape[1:]:
+def _check_test(test_x: Array, train_x: Array, input_kind: str) -> None:
+    is_series = choose_kind(train_x, input_kind) == "series"
+    compared = slice(1, -1 if is_series else None)
+    if test_x.shape[compared] != train_x.shape[compared]:
         raise InputError(
             f"Test rows have shape {test_x.shape[1:]}, but training rows have {train_x.shape[1:]}."
         )
     try:
-        check_values(test_x)
+        check_series(test_x) if is_series else check_values(test_x)
     except InputError as error:
         raise InputError(f"In the test rows, {error}") from error

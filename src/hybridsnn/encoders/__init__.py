@@ -7,6 +7,7 @@ from hybridsnn.encoders.csnn import CSNNEncoder
 from hybridsnn.encoders.gabor import GaborEncoder
 from hybridsnn.encoders.image import ImageEncoder
 from hybridsnn.encoders.level import LevelEncoder
+from hybridsnn.encoders.series import SeriesEncoder
 from hybridsnn.encoders.table import TableEncoder
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "GaborEncoder",
     "ImageEncoder",
     "LevelEncoder",
+    "SeriesEncoder",
     "TableEncoder",
 ]

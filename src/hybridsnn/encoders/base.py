@@ -10,6 +10,8 @@ import numpy as np
 
 from hybridsnn.arrays import I64, Array
 from hybridsnn.cost import Counts
+from hybridsnn.errors import InputError
+from hybridsnn.inputs import check_values
 from hybridsnn.registry import Settings, Stored
 from hybridsnn.spikes import Layout, Signal, Spikes
 
@@ -46,6 +48,13 @@ class Code(Stored, ABC):
     @abstractmethod
     def worst_case(self) -> Counts:
         """The most work that one row can take."""
+
+    def check(self, X: Array) -> None:
+        """Refuse rows that this code cannot encode."""
+        if X.shape[1:] != self.input_shape:
+            wanted = ", ".join(map(str, ("rows", *self.input_shape)))
+            raise InputError(f"X has shape {X.shape}, but the model takes ({wanted}).")
+        self.check_range(X, *check_values(X))
 
     def check_range(self, X: Array, low: float, high: float) -> None:
         """Refuse rows whose extremes show that they are on another scale than the training data."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -79,7 +80,7 @@ class Feed:
 
     @property
     def chunk(self) -> int:
-        return chunk_rows(max(spikes.layout.n_channels for spikes in self._sampled))
+        return chunk_rows(max(math.prod(own.values.shape[1:]) for own in self._sampled))
 
     @property
     def bytes(self) -> int:

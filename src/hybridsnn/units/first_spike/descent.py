@@ -10,7 +10,7 @@ from hybridsnn import simd
 from hybridsnn.arrays import F32, I64
 from hybridsnn.jit import kernel, subroutine
 from hybridsnn.simd import LANES, if_less, load, multiply_add, store
-from hybridsnn.units.first_spike.adam import VALUE, adam_step
+from hybridsnn.units.adam import VALUE, adam_step
 from hybridsnn.units.first_spike.kernels import Synapses, add_weight_gradients, fire_late
 from hybridsnn.units.first_spike.readout import read_out
 

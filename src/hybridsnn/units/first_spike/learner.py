@@ -9,7 +9,8 @@ import numpy as np
 from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only
 from hybridsnn.simd import LANES
 from hybridsnn.spikes import Signal
-from hybridsnn.units.first_spike import adam, descent
+from hybridsnn.units import adam
+from hybridsnn.units.first_spike import descent
 from hybridsnn.units.first_spike.descent import Parameters, Scratch
 from hybridsnn.units.first_spike.kernels import Synapses, fire_late
 from hybridsnn.units.first_spike.layer import NO_SLOPES, Layer, find_runs

@@ -10,7 +10,8 @@ from hybridsnn.arrays import F32, F64, I64, Bool, aligned_zeros, read_only, soft
 from hybridsnn.jit import kernel
 from hybridsnn.simd import LANES
 from hybridsnn.spikes import Signal
-from hybridsnn.units.first_spike import adam, kernels
+from hybridsnn.units import adam
+from hybridsnn.units.first_spike import kernels
 from hybridsnn.units.first_spike.layer import Layer, find_runs
 from hybridsnn.units.first_spike.spiking_network import SILENT_OUTPUT, live_spikes
 

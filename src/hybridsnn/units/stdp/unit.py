@@ -49,8 +49,9 @@ class STDP(Unit, name="stdp"):
     synapses : {"conductance", "current"}
     inhibition : float
         The weight from an inhibitory neuron to the excitatory ones. The published value is 17.
-    epochs : "auto" or int
-        "auto" is one pass, but at least 5,000 showings and 50 for each neuron.
+    epochs : "auto", "long" or int
+        "auto" is one pass, but at least 5,000 showings and 50 for each neuron. From 10,000 rows,
+        "long" is the three passes of Diehl and Cook.
     learning_rate : float
         A factor on the published steps. At 0 the weights stay random, and only thresholds adapt.
     max_weight : "auto" or float
@@ -85,7 +86,7 @@ class STDP(Unit, name="stdp"):
     rule: str = "triplet"
     synapses: str = "conductance"
     inhibition: float = 26.0
-    epochs: int | Literal["auto"] = "auto"
+    epochs: int | Literal["auto", "long"] = "auto"
     learning_rate: float = 2.5
     max_weight: float | Literal["auto"] = "auto"
     threshold_step: float = 0.06
@@ -103,7 +104,7 @@ class STDP(Unit, name="stdp"):
         check_choice("rule", self.rule, ("triplet", "pair"))
         check_choice("synapses", self.synapses, ("conductance", "current"))
         check_number("inhibition", self.inhibition, at_most=1e4, also=[0])
-        check_number("epochs", self.epochs, whole=True, also=["auto"])
+        check_number("epochs", self.epochs, whole=True, also=["auto", "long"])
         check_number("learning_rate", self.learning_rate, at_most=100, also=[0])
         check_number("max_weight", self.max_weight, above=0.1, also=["auto"])
         check_number("threshold_step", self.threshold_step, at_most=10, also=[0])
@@ -161,11 +162,11 @@ class STDP(Unit, name="stdp"):
             round(self.rest / STEP),
         )
         weights = np.append(task.weights, np.ones(len(task.unlabelled or ())))
-        n_showings = (
-            max(len(weights), _SHOWINGS_PER_NEURON * max(n, 100))
-            if self.epochs == "auto"
-            else self.epochs * len(weights)
-        )
+        n_showings = max(len(weights), _SHOWINGS_PER_NEURON * max(n, 100))
+        if not isinstance(self.epochs, str):
+            n_showings = self.epochs * len(weights)
+        elif self.epochs == "long" and len(weights) >= _MANY_ROWS:
+            n_showings = 3 * len(weights)
         batches = replace(task, weights=weights).batches(_ROWS_AT_ONCE, rng, resample=True)
         circuit, levels = network.circuit(), np.empty((_ROWS_AT_ONCE, n_inputs), np.uint8)
         state = kernels.resting_state(circuit)

@@ -1,0 +1,1 @@
+"""A dense layer of leaky integrate-and-fire neurons, trained through time."""
