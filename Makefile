@@ -31,6 +31,6 @@ benchmark: .venv/installed .venv-peers/installed
 # The peers get an environment of their own, with the versions that the docs' figures come from.
 .venv-peers/installed:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch==2.13.0 'numpy<2.4' loguru
-	.venv-peers/bin/pip install --quiet --no-deps spikingjelly==2.0.0
+	.venv-peers/bin/pip install --quiet torch==2.13.0 'numpy<2.4' loguru brian2 tqdm
+	.venv-peers/bin/pip install --quiet --no-deps spikingjelly==2.0.0 snntorch==1.0.0 bindsnet==0.3.4
 	touch $@

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import snntorch
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
@@ -60,6 +61,22 @@ def test_a_frozen_layer_follows_its_equation(
     expected = simulate(layer, x, 4)
     assert 0.05 < expected.mean() / pool**2 < 0.6
     assert_array_equal(fire(layer, x, 4, device), expected)
+
+
+def test_spikes_are_snntorchs(device):
+    rng = np.random.default_rng(2)
+    whole = rng.integers(-127, 128, (3, 3, 16, 32))
+    layer, x = (
+        Layer(whole, np.full(32, 2**-9), np.full(32, 0.25), 6, 6, 1, 1, 0.5),
+        rng.random((3, 8, 6, 6, 16)) < 0.2,
+    )
+    filters = torch.tensor(whole / 2**9, dtype=torch.float32).permute(3, 2, 0, 1)
+    neurons, trains = snntorch.Leaky(0.5, reset_mechanism="zero"), []
+    for step in torch.tensor(x).float().permute(1, 0, 4, 2, 3):
+        trains.append(neurons(functional.conv2d(step, filters, padding=1) + 0.25)[0])
+    expected = torch.stack(trains).permute(1, 0, 3, 4, 2)
+    assert 0.05 < expected.mean() < 0.5
+    assert_array_equal(fire(layer, x, 8, device), expected)
 
 
 def test_sums_beyond_16_bits_stay_exact(device):

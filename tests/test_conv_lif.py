@@ -1,6 +1,7 @@
 """`ConvLIF` as users meet it. The GPU cases are skipped without one."""
 
 import gc
+import json
 import pickle
 import subprocess
 import sys
@@ -11,8 +12,11 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from hybridsnn import HybridSNNClassifier, load
-from hybridsnn.units import ConvLIF
+from hybridsnn import HybridSNNClassifier, InputError, choice, devices, load
+from hybridsnn.errors import MissingExtraError
+from hybridsnn.units import ConvLIF, FirstSpike
+from hybridsnn.units.conv_lif.training.fast import FastLearner
+from hybridsnn.units.conv_lif.training.jitter import Jitter
 
 
 def fit(data, unit=None, **settings):
@@ -72,3 +76,103 @@ def test_memory_stays_flat_over_many_fits(digits, device):
         assert network() is None
         held.append(torch.cuda.memory_allocated() if device == "cuda" else 0)
     assert held[-1] <= held[1]
+
+
+def test_rounds_climb_from_a_small_node_through_a_child(digits):
+    model = fit(digits.train, ConvLIF(), max_rounds=None, max_time=4, augment=False, device="cpu")
+    assert [[tried.parent for tried in past.candidates] for past in model.history_[:2]] == [
+        [None],
+        [0, None],
+    ]
+    assert model.history_[2].effort > 5 * model.history_[0].effort
+    assert model.score(*digits.test) > 0.9
+
+
+def test_sample_weights_decide_what_is_learned(digits):
+    X, y = digits.train
+    twice, swapped = np.concatenate([X[:400]] * 2), np.concatenate([y[:400], 9 - y[:400]])
+    model = HybridSNNClassifier(
+        ConvLIF(maps=16, epochs=3), max_rounds=1, augment=False, random_state=0
+    )
+    model.fit(twice, swapped, sample_weight=np.repeat([1, 30], 400))
+    assert model.score(X[400:], 9 - y[400:]) > 0.8
+
+
+def test_a_diverging_run_is_an_error(digits):
+    unit = ConvLIF("lee", "fitted", 16, 4, 1, learning_rate=1e38)
+    with pytest.raises(FloatingPointError, match="Lower the unit's learning_rate"):
+        fit([part[:100] for part in digits.train], unit)
+
+
+def test_jitter_without_strength_moves_whole_pixels():
+    jitter, rng = Jitter(16, 16, True, True, 1, 0), np.random.default_rng(0)
+    image = torch.tensor(rng.integers(256, size=(16, 16, 3), dtype=np.uint8))
+    moved = jitter(image.expand(400, -1, -1, -1), torch.tensor(jitter.draw(400, rng)))
+    crops = {
+        own[y : y + 12, x : x + 12].numpy().tobytes()
+        for own in (image, image.flip(1))
+        for y in range(5)
+        for x in range(5)
+    }
+    assert {own[2:14, 2:14].numpy().tobytes() for own in moved} == crops
+
+
+def chosen(X, max_ops=None, max_time=None):
+    said = []
+    return type(choice.choose_unit(X, np.arange(len(X)), max_ops, max_time, said.append)), said
+
+
+def test_auto_takes_convolutions_for_colour_photographs_alone(monkeypatch):
+    photos = np.random.default_rng(0).integers(256, size=(1000, 16, 16, 3), dtype=np.uint8)
+    unit, (line,) = chosen(photos)
+    assert unit is ConvLIF
+    assert "conv-lif" in line
+    drawings, grey = photos * (photos[..., :1] > 200), photos[..., :1].repeat(3, axis=3)
+    for others in photos[..., 0], photos[:500], photos[:, :8], drawings, grey:
+        assert chosen(others)[0] is FirstSpike
+    assert chosen(photos, max_ops=1e5)[0] is chosen(photos, max_time=5)[0] is FirstSpike
+    monkeypatch.setattr(choice, "find_spec", lambda name: None)
+    with pytest.warns(UserWarning, match=r'pip install ".\[torch\]"'):
+        assert chosen(photos)[0] is FirstSpike
+
+
+def test_a_missing_extra_gpu_or_memory_says_what_to_do(digits, model, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(devices, "_why_no_gpu", devices._why_no_gpu.__wrapped__)
+    with pytest.raises(InputError, match=r'no CUDA GPU.*set the device to "cpu"'):
+        fit(digits.train, device="cuda")
+    with pytest.raises(InputError, match="no CUDA GPU"):
+        model.model_.trace(digits.test.x, device="cuda")
+    with pytest.raises(InputError, match="needs images"):
+        fit((digits.train.x.reshape(-1, 64), digits.train.y), augment=False)
+
+    def run_out(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(FastLearner, "loss", run_out)
+    with pytest.raises(MemoryError, match="Lower the unit's batch"):
+        fit(digits.train)
+    monkeypatch.setitem(sys.modules, "hybridsnn.units.conv_lif.training.trainer", None)
+    with pytest.raises(MissingExtraError, match=r"\[torch\]"):
+        fit(digits.train)
+
+
+def test_the_command_line(run, device, tmp_path):
+    options = (
+        "--unit",
+        "conv-lif",
+        "--epochs",
+        3,
+        "--max-rounds",
+        1,
+        "--no-augment",
+        "--device",
+        device,
+    )
+    trained = json.loads(run("train", "digits", *options, "-o", tmp_path / "model", "--json").out)
+    evaluated = json.loads(run("evaluate", tmp_path / "model", "digits", "--json").out)
+    assert trained["accuracy"] == evaluated["accuracy"] > 0.9
+    assert (
+        "device must be"
+        in run("predict", tmp_path / "model", "digits", "--device", "gpu", status=2).err
+    )

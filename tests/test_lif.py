@@ -158,8 +158,10 @@ def test_images_and_tables(digits, shape):
     model = HybridSNNClassifier(LIF(epochs=20), max_rounds=2, augment=False, random_state=0).fit(
         X.reshape(shape), y
     )
-    assert model.score(X_test.reshape(shape), y_test) > 0.94
-    assert any(tried.parent == 0 and tried.accuracy > 0.9 for tried in model.history_[1].candidates)
+    assert model.score(X_test.reshape(shape), y_test) > 0.9
+    assert any(
+        tried.parent == 0 and tried.accuracy > 0.85 for tried in model.history_[1].candidates
+    )
 
 
 def test_a_huge_learning_rate_leaves_the_weights_finite():

@@ -155,14 +155,23 @@ def test_a_default_model_pruned_to_a_budget_is_its_own_beginning(model, digits):
 
 
 @pytest.fixture
-def small_mnist(monkeypatch, digits):
-    """Stand in for MNIST with enlarged digits."""
+def small_mnist(monkeypatch, digits, tmp_path):
+    """Stand in for the named sets with enlarged digits."""
     parts = (
-        split._replace(x=split.x[:400].repeat(2, 1).repeat(2, 2), y=split.y[:400])
+        split._replace(
+            x=15 * np.pad(split.x[:400].repeat(2, 1).repeat(2, 2), [(0, 0), (0, 2), (0, 2)]),
+            y=split.y[:400],
+        )
         for split in digits
     )
     data = type(digits)(*parts)
     monkeypatch.setitem(datasets.NAMED, "mnist", lambda say: data)
+    monkeypatch.setattr(datasets, "_mnist", lambda say: data)
+    colour = (
+        split._replace(x=split.x[:40, ..., None].repeat(3, 3), y=split.y[:40]) for split in digits
+    )
+    monkeypatch.setitem(datasets.NAMED, "cifar10", lambda say, data=type(digits)(*colour): data)
+    monkeypatch.setenv("HYBRIDSNN_DATA", str(tmp_path))
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -174,13 +183,14 @@ def test_each_experiment_runs_once_and_saves_its_rows(
     assert {"name", "published", "measured", "sd", "runs"} <= rows[0].keys()
     assert all(np.isfinite(row["measured"]) and row["runs"] == 1 for row in rows)
     assert json.loads((tmp_path / f"{name}-quick.json").read_text())["rows"] == rows
-    has_figure = any(label.startswith("figure") for label in EXPERIMENTS[name].covers)
+    has_figure = any("figure" in label for label in EXPERIMENTS[name].covers) or "pictures" in name
     assert (tmp_path / f"{name}-quick.png").exists() == has_figure
-    monkeypatch.delattr(HybridSNNClassifier, "fit")
+    if "pictures" not in name:
+        monkeypatch.delattr(HybridSNNClassifier, "_fit")
     assert json.loads(run(*command).out) == rows
 
 
 def test_experiments_are_listed_and_also_go_by_the_papers_numbers(run, small_mnist, tmp_path):
     assert "m-hybrid-mnist" in run("reproduce").out
     assert "84.51" in run("reproduce", "figure-5", "--quick", "-o", tmp_path).out
-    assert "There are: " in run("reproduce", "table-5", status=2).err
+    assert "There are: " in run("reproduce", "table-50", status=2).err

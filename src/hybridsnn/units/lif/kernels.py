@@ -150,10 +150,10 @@ def _backward(p: Parameters, back: F32, u: F32, lengths: I64, by_rate: F32, erro
     for step in range(lengths.max() - 1, -1, -1):
         for j in range(0, _GROUP * n, LANES):
             store(by_spikes, j, load(by_rate, j, zero))
-        wide = n - n % 64 if len(back) else 0
+        wide = n - n % 64 if back.size else 0
         for j in range(0, wide, 64):
             _return_tile(simd.zeros(64), back, errors, np.uint64(step + 2), j, by_spikes)
-        if wide < len(back):
+        if back.size and wide < n:
             _return_tile(simd.zeros(32), back, errors, np.uint64(step + 2), wide, by_spikes)
         for row in range(_GROUP):
             first = row * errors.shape[1] * n

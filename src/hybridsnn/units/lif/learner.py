@@ -70,7 +70,7 @@ class Learner:
     def learn(self, x: I8, labels: I64, rate: float) -> None:
         """Take one step on a batch."""
         recurrent, gradients = self.values.weights[self._n_inputs :], self._state[adam.GRADIENT]
-        back: F32 = np.ascontiguousarray(recurrent.T) if len(recurrent) else recurrent
+        back: F32 = np.ascontiguousarray(recurrent.T)
         steps, cost = (
             self._steps if self._steady else x.shape[1],
             _RATE_COST / len(self.values.bias),
