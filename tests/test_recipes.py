@@ -102,7 +102,7 @@ def test_csnn_spikes_are_the_latencies_of_pytorchs_features():
     features = torch.max_pool2d(maps, 2).relu().flatten(1).numpy()
     expected = np.where(features > 0, 1 - features / features.max(), np.inf)
     assert_allclose(np.log(code.encode(code.prepare(X)).z) / np.log(5), expected, atol=1e-5)
-    assert code.worst_case.macs == 4 * 3 * 25 * 9 * 12
+    assert code.worst_case.macs == 4 * 3 * 25 * 8 * 12  # The ninth row fills no square.
 
 
 def test_without_pytorch_training_names_the_extra_and_predicting_works(digits, tmp_path):
@@ -170,7 +170,8 @@ def small_mnist(monkeypatch, digits, tmp_path):
     colour = (
         split._replace(x=split.x[:40, ..., None].repeat(3, 3), y=split.y[:40]) for split in digits
     )
-    monkeypatch.setitem(datasets.NAMED, "cifar10", lambda say, data=type(digits)(*colour): data)
+    photographs = type(digits)(*colour)
+    monkeypatch.setitem(datasets.NAMED, "cifar10", lambda say: photographs)
     monkeypatch.setenv("HYBRIDSNN_DATA", str(tmp_path))
 
 

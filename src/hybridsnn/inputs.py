@@ -72,4 +72,4 @@ def choose_kind(X: Array, asked: str) -> str:
         return "image"
     if X.ndim == 3:
         return "series"
-    raise InputError(f"X has shape {X.shape}, but a table has 2 axes series 3, and images 3 or 4.")
+    raise InputError(f"X has shape {X.shape}, but a table has 2 axes, series 3, and images 3 or 4.")

@@ -30,7 +30,8 @@ _QUICK = {
     "unit__epochs": 1,
     "unit__neurons": 64,
     "unit__maps": 16,
-    "unit__steps": 4,
+    "unit__steps": 16,
+    "unit__layout": "fitted",
     "encoder__epochs": 1,
 }
 
