@@ -8,12 +8,19 @@ from hybridsnn.reproduce.lab import Lab
 from hybridsnn.reproduce.results import Result, Row, row
 
 _REDUCED_ROWS, _REDUCED_EPOCHS, _REDUCED_ROUNDS = 10_000, 3, 3
+# By Lee's rule a deep network takes thousands of rows to get going, so a smoke run is shallow.
+_QUICK: dict[str, Any] = {
+    "encoder__max_side": 5,
+    "unit__layout": "fitted",
+    "unit__maps": 16,
+    "unit__steps": 32,
+}
 
 
 def _rows(
     lab: Lab, name: str, published: tuple[float | None, float | None], **changes: Any
 ) -> list[Row]:
-    (run,) = lab.runs("c-hybrid", data="cifar10", **changes)
+    (run,) = lab.runs("c-hybrid", data="cifar10", **changes, **_QUICK if lab.quick else {})
     # The first node trains on even weights, so it is the control: a lone VGG9 from the same start.
     return [
         row(f"One VGG9, {name}", published[0], run["staged_test"][:1]),

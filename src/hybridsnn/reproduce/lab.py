@@ -26,14 +26,7 @@ Record: TypeAlias = dict[str, Any]
 Probe: TypeAlias = Callable[[HybridSNNClassifier, Array, Array], Record]
 
 _QUICK_ROWS, _QUICK_ROUNDS = 600, 3
-_QUICK = {
-    "unit__epochs": 1,
-    "unit__neurons": 64,
-    "unit__maps": 16,
-    "unit__steps": 16,
-    "unit__layout": "fitted",
-    "encoder__epochs": 1,
-}
+_QUICK = {"unit__epochs": 1, "unit__neurons": 64, "encoder__epochs": 1}
 
 
 class Lab:
