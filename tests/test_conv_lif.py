@@ -13,6 +13,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 from hybridsnn import HybridSNNClassifier, InputError, choice, devices, load
+from hybridsnn.cli import train
 from hybridsnn.errors import MissingExtraError
 from hybridsnn.units import ConvLIF, FirstSpike
 from hybridsnn.units.conv_lif.training.fast import FastLearner
@@ -79,7 +80,7 @@ def test_memory_stays_flat_over_many_fits(digits, device):
 
 
 def test_rounds_climb_from_a_small_node_through_a_child(digits):
-    model = fit(digits.train, ConvLIF(), max_rounds=None, max_time=4, augment=False, device="cpu")
+    model = fit(digits.train, ConvLIF(), max_rounds=20, max_time=4, augment=False, device="cpu")
     assert [[tried.parent for tried in past.candidates] for past in model.history_[:2]] == [
         [None],
         [0, None],
@@ -134,6 +135,11 @@ def test_auto_takes_convolutions_for_colour_photographs_alone(monkeypatch):
     monkeypatch.setattr(choice, "find_spec", lambda name: None)
     with pytest.warns(UserWarning, match=r'pip install ".\[torch\]"'):
         assert chosen(photos)[0] is FirstSpike
+
+
+def test_epochs_on_the_command_line_do_not_change_the_unit():
+    photos = np.random.default_rng(0).integers(256, size=(1000, 16, 16, 3), dtype=np.uint8)
+    assert train._estimator(None, {"unit__epochs": 5}, photos).unit == ConvLIF(epochs=5)
 
 
 def test_a_missing_extra_gpu_or_memory_says_what_to_do(digits, model, monkeypatch):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 from torch.nn import functional
 
 from hybridsnn import CovDenseSNNClassifier, HybridSNNClassifier, InputError, load, recipe
@@ -80,6 +81,8 @@ def test_blank_and_constant_images_get_a_prediction(covdense, digits, name):
     even = np.broadcast_to(np.array([0, 1, 16], np.uint8)[:, None, None], (3, 8, 8))
     probabilities = model.predict_proba(np.concatenate([even, digits.test.x[:1]]))
     assert_allclose(probabilities.sum(axis=1), 1)
+    assert name == "covdense" or np.ptp(probabilities[0]) == 0
+    assert model.cost(even).neuron_updates <= 20 * 700 * 200 + 128
 
 
 def test_unlabelled_rows_train_the_stdp_layer_alone(digits):
@@ -138,7 +141,44 @@ def test_noise_in_training_carries_over_to_noisy_images(digits):
 
 def test_max_time_reaches_the_cnn(digits, covdense):
     model = CovDenseSNNClassifier(encoder=CNNEncoder(epochs=10**9), max_time=1, random_state=0)
-    assert len(model.fit(*digits.train).tree_.nodes) == 1
+    assert model.fit(*digits.train).score(*digits.test) > 0.3  # Without the limit it would not end.
+
+
+def test_max_ops_shrinks_the_cnn(covdense, digits):
+    model = CovDenseSNNClassifier(max_ops=150_000, random_state=0).fit(*digits.train)
+    assert model.cost(digits.test.x).ops <= 150_000
+    assert model.score(*digits.test) > 0.85
+    assert covdense.model_.parameters > 70_000 + 128 * 90 > model.model_.parameters
+    with pytest.raises(InputError, match=r"at least [\d,]+ for a CNN"):
+        CovDenseSNNClassifier(max_ops=5000).fit(*digits.train)
+
+
+def test_a_few_rows_of_noise_are_not_scored_as_learned():
+    rng = np.random.default_rng(0)
+    noise = rng.integers(17, size=(240, 8, 8), dtype=np.uint8)
+    model = CovDenseSNNClassifier(random_state=0).fit(noise[:40], np.arange(40) % 2)
+    assert model.validation_score_ < 0.75
+    assert model.predict_proba(noise[40:]).max(axis=1).mean() < 0.75
+
+
+def test_a_rare_class_survives(digits):
+    (X, y), (X_test, y_test) = digits
+    rows = np.append(np.flatnonzero(y < 2), np.flatnonzero(y == 8)[:6])
+    model = CovDenseSNNClassifier(random_state=0).fit(X[rows], y[rows])
+    assert (model.predict(X_test[y_test == 8]) == 8).mean() > 0.6
+
+
+def test_sample_weights_reach_the_cnn(digits):
+    X, y = (part[:300] for part in digits.train)
+    model = CovDenseSNNClassifier(encoder=CNNEncoder(epochs=20), augment=True, random_state=0)
+    model.fit(np.concatenate([X, X]), np.append(y, 9 - y), np.repeat([1, 1e-6], 300))
+    assert model.score(*digits.test) > 0.8
+
+
+def test_it_is_a_transformer_in_a_pipeline(digits):
+    model = CovDenseSNNClassifier(STDP(12), encoder="level", augment=False)
+    frame = make_pipeline(model).set_output(transform="pandas").fit_transform(*digits.test)
+    assert frame.shape == (len(digits.test.x), 12)
 
 
 def test_gabor_features_tell_angles_apart():

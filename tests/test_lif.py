@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -126,6 +127,7 @@ def test_a_series_answer_does_not_depend_on_the_others_lengths(pulses, tmp_path)
     alone = np.concatenate([pulses.predict_proba([own]) for own in series])
     assert_array_equal(pulses.predict_proba([*series, np.full((2, 500), 5.0)])[:-1], alone)
     assert_allclose(pulses.cost(series).ops, np.mean([pulses.cost([own]).ops for own in series]))
+    assert_array_equal(pulses.predict_proba(pd.Series(series)[3:4]), alone[3:4])
     pulses.save(tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict_proba(series), alone)
 
@@ -138,6 +140,8 @@ def test_bad_series_are_explained(pulses):
         pulses.predict([series[0], series[1].T])
     with pytest.raises(InputError, match=r"NaN at index \(1, 0, 0\)"):
         pulses.predict([series[0], series[1][:, :0]])
+    with pytest.raises(InputError, match="FirstSpike cannot read series"):
+        HybridSNNClassifier("first-spike").fit(series, [0, 1, 0])
     series[2][1, 4] = np.nan
     with pytest.raises(InputError, match=r"NaN at index \(2, 1, 4\)"):
         pulses.predict(series)
@@ -149,6 +153,8 @@ def test_rasters_count_as_spikes():
     model = HybridSNNClassifier(LIF(32), max_rounds=1, random_state=0).fit(rasters, labels)
     assert model.score(rasters, labels) > 0.95
     assert model.cost(rasters).macs == 0
+    with pytest.raises(InputError, match="trained on spikes"):
+        model.predict(rasters * 50)
     assert_array_equal(model.predict_proba(rasters.astype(float)), model.predict_proba(rasters))
 
 

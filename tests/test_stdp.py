@@ -73,6 +73,12 @@ def test_a_faint_row_is_shown_again_but_not_for_ever():
     assert np.isfinite(response.scores).all()
 
 
+@pytest.mark.parametrize("changes", [{"steps": 0.5}, {"tries": 0}, {"gain": np.inf}])
+def test_unusable_constants_are_refused(changes):
+    with pytest.raises(ValueError, match=r"too short|gain"):
+        network(**changes)
+
+
 def test_counts_follow_the_spikes():
     rows, layer = Levels(np.full((1, 60), 99, np.uint8), Layout(1, 1, 60)), network()
     circuit, spikes = layer.circuit(), draw_spikes(rows.levels[0], 2000 / 60 / 99, 700, 0)

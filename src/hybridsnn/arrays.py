@@ -51,6 +51,11 @@ def read_only(values: Array) -> Array:
     return view
 
 
+def copies(weights: F64, offset: float) -> I64:
+    """Round weights to whole numbers with the same running total, from an offset below 1."""
+    return np.diff(np.floor(np.cumsum(weights) + offset), prepend=0).astype(np.int64)
+
+
 def softmax(logits: F64, axis: int = 1) -> F64:
     """Return probabilities that sum to 1 along `axis`."""
     odds: F64 = np.exp(logits - logits.max(axis=axis, keepdims=True))

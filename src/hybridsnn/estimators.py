@@ -8,7 +8,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    clone,
+)
 from sklearn.utils import Tags, TransformerTags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -19,7 +25,7 @@ from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
 from hybridsnn.files import PathLike
 from hybridsnn.growth.state import Boosting
-from hybridsnn.inputs import choose_kind, is_ragged, pad_series
+from hybridsnn.inputs import choose_kind, is_collection, pad_series
 from hybridsnn.model import Model, Trace
 from hybridsnn.pruning import prune
 from hybridsnn.registry import SETTINGS, Settings
@@ -152,9 +158,9 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> Self:
         options = Options(**self.get_params(deep=False))
-        if is_ragged(X):
+        if is_collection(X):
             if options.input_kind not in ("auto", "series"):
-                raise InputError("The rows differ in shape, which only series may.")
+                raise InputError("Only series may differ in shape, or be objects in an array.")
             X, options = pad_series(X), replace(options, input_kind="series")
         # Checking sets attributes, so it is done on a stand-in: a failed fit keeps the old model.
         checked = type(self)()
@@ -192,7 +198,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
                 X = validate_data(self, X, reset=False, **_ARRAY_CHECKS)
             else:
                 X = check_array(
-                    pad_series(X) if is_ragged(X) else X, ensure_2d=False, **_ARRAY_CHECKS
+                    pad_series(X) if is_collection(X) else X, ensure_2d=False, **_ARRAY_CHECKS
                 )
         rows: Array = X
         return rows
@@ -265,7 +271,7 @@ class HybridSNNClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-class CovDenseSNNClassifier(HybridSNNClassifier):
+class CovDenseSNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HybridSNNClassifier):
     """Deep CovDenseSNN: a small CNN's features, as Poisson spikes, into an STDP layer.
 
     It has the parameters and attributes of `HybridSNNClassifier`. Here the unit "auto" is `STDP()`,
@@ -288,8 +294,9 @@ class CovDenseSNNClassifier(HybridSNNClassifier):
 
     def _settle(self, options: Options, X: Array) -> Options:
         encoder, augment = options.encoder, options.augment
-        if encoder == "auto" and choose_kind(X, options.input_kind) == "image":
-            encoder, augment = CNNEncoder(augment="warp" if augment else "off"), False
+        if encoder in ("auto", "cnn") and choose_kind(X, options.input_kind) == "image":
+            encoder = CNNEncoder(augment="warp" if augment else "off")
+        augment = False if isinstance(encoder, CNNEncoder) else augment  # It has its own setting.
         unit = "stdp" if options.unit == "auto" else options.unit
         rounds = options.max_rounds or 1
         return replace(options, unit=unit, encoder=encoder, augment=augment, max_rounds=rounds)
@@ -299,9 +306,10 @@ class CovDenseSNNClassifier(HybridSNNClassifier):
         rows = self._rows(X)
         return self.model_.levels(rows, self.n_jobs)
 
-    def fit_transform(self, X: ArrayLike, y: ArrayLike, **more: Any) -> Array:
-        """Fit, and return the spike counts of X."""
-        return self.fit(X, y, **more).transform(X)
+    @property
+    def _n_features_out(self) -> int:
+        responses = self.tree_.responses(self.model_.code.form.empty(self.model_.code.layout))
+        return sum(own.spikes.layout.n_channels for own in responses)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -30,20 +31,20 @@ def check_values(X: Array) -> tuple[float, float]:
     return low, high
 
 
-def is_ragged(X: object) -> bool:
-    """Whether X is a list of (channels, time) arrays that differ in shape."""
-    if not isinstance(X, list | tuple) and getattr(X, "dtype", None) != np.dtype(object):
+def is_collection(X: Any) -> bool:
+    """Whether X holds separate 2-D arrays, which cannot simply be stacked."""
+    is_list = isinstance(X, list | tuple)
+    if not (is_list or (getattr(X, "dtype", None) == np.dtype(object) and X.ndim == 1)):
         return False
-    assert isinstance(X, Iterable)
     shapes = {getattr(own, "shape", ()) for own in X}
-    return len(shapes) > 1 and all(len(shape) == 2 for shape in shapes)
+    return len(shapes) > is_list and all(len(shape) == 2 for shape in shapes)
 
 
-def pad_series(X: Sequence[Array]) -> Array:
+def pad_series(X: Collection[Array]) -> Array:
     """Return (rows, channels, time), with NaN after each series has ended."""
     if len({len(own) for own in X}) > 1:
         raise InputError("Series must have the same number of channels: each is (channels, time).")
-    padded = np.full((len(X), len(X[0]), max(own.shape[1] for own in X)), np.nan)
+    padded = np.full((len(X), len(next(iter(X))), max(own.shape[1] for own in X)), np.nan)
     for row, own in zip(padded, X, strict=True):
         row[:, : own.shape[1]] = own
     return padded

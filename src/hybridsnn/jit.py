@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -58,3 +58,11 @@ class _WorkClock(event.Listener):
 
 clock = _WorkClock()
 event.register("numba:compiler_lock", clock)
+
+
+def shares_done(n_steps: float, seconds: float) -> Iterator[float]:
+    """Yield the share of work done before each step, by count or by the clock, ending with 1."""
+    began, step, done = clock(), 0, 0.0
+    while done < 1:
+        step += 1
+        yield (done := min(max(step / n_steps, (clock() - began) / seconds), 1.0))

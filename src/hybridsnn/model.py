@@ -142,7 +142,7 @@ class Model:
     @property
     def parameters(self) -> int:
         """The number of non-zero weights."""
-        return sum(node.network.parameters for node in self.tree.nodes)
+        return self.code.parameters + sum(node.network.parameters for node in self.tree.nodes)
 
     @property
     def bytes(self) -> int:

@@ -146,8 +146,8 @@ class Trains(Signal):
     @cached_property
     def z(self) -> F32:
         spiked = self.values > 0
-        times = np.linspace(1, WINDOW_END, spiked.shape[1], endpoint=False, dtype=np.float32)
-        return np.where(spiked.any(axis=1), times[spiked.argmax(axis=1)], np.float32(np.inf))
+        times = WINDOW_END - (WINDOW_END - 1) / (1 + spiked.argmax(axis=1))
+        return np.where(spiked.any(axis=1), times, np.inf).astype(np.float32)
 
 
 class Currents(Trains):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hybridsnn.arrays import F64, I64, Array
+from hybridsnn.arrays import F64, I64, Array, copies
 from hybridsnn.choice import choose_unit
 from hybridsnn.devices import DEVICES, training_device
 from hybridsnn.encoders import Augmentation, Code, Encoder
-from hybridsnn.encoders.features import FeatureCode
 from hybridsnn.errors import InputError, check_choice, check_number
 from hybridsnn.growth import SoftBoosting
 from hybridsnn.growth.audition import choose_augmentation
@@ -28,7 +28,7 @@ from hybridsnn.jit import clock
 from hybridsnn.model import Model
 from hybridsnn.progress import Progress
 from hybridsnn.registry import SETTINGS, Settings
-from hybridsnn.threads import chunk_rows, count_workers, for_each_chunk
+from hybridsnn.threads import count_workers
 from hybridsnn.tree import Tree
 from hybridsnn.units import LIF, FirstSpike, Unit
 
@@ -96,6 +96,14 @@ def resolve(name: str, value: Any, kind: type[S]) -> S | None:
     return value
 
 
+def auto_unit(options: Options, X: Array, rows: I64, say: Callable[[str], None]) -> Unit:
+    """Return what `unit="auto"` means for these training rows."""
+    input_kind = choose_kind(X, options.input_kind)
+    if input_kind == "image" and options.encoder == "auto":
+        return choose_unit(X, rows, options.max_ops, options.max_time, say)
+    return LIF() if input_kind == "series" else FirstSpike()
+
+
 class Fitted(NamedTuple):
     """A model, and how it came to be."""
 
@@ -127,25 +135,35 @@ def fit_model(
         f"{len(kept):,} rows for training and {len(held):,} for validation"
     )
 
-    unit = resolve("unit", options.unit, Unit)
-    if unit is None and input_kind == "image" and options.encoder == "auto":
-        unit = choose_unit(X, kept, options.max_ops, options.max_time, say)
-    unit = unit or (LIF() if input_kind == "series" else FirstSpike())
+    unit = resolve("unit", options.unit, Unit) or auto_unit(options, X, kept, say)
+    if input_kind == "series" and not unit.reads_time:
+        raise InputError(f'{type(unit).__name__} cannot read series. Use the unit "lif".')
     device = training_device(options.device, unit.runs_on_gpu)
     if unit.runs_on_gpu:
         say(f"device: {device}")
     usual_encoder = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
     encoder = resolve("encoder", options.encoder, Encoder) or usual_encoder()
     assert isinstance(encoder, Encoder)
-    if options.max_time:
-        encoder = encoder.within(options.max_time / 2)
-    code = encoder.fit(X, labels, kept, seed)
+    encoder = encoder.within(*(own and own / 2 for own in (options.max_time, options.max_ops)))
+
+    def fit_code(rows: I64) -> Code:
+        if encoder.learns and np.ptp(weights[rows]):
+            rows = np.repeat(rows, copies(weights[rows] / weights[rows].mean(), 0.5))
+        return encoder.fit(X, labels, rows, seed)
+
+    def recode(rows: Rows) -> Rows:
+        if not encoder.learns:
+            return rows
+        own = fit_code(rows.indices)
+        return replace(rows, code=own, prepared=own.prepare(X))
+
+    code = fit_code(kept)
     least_ops = code.worst_case.ops + 2 * LEAST_OPS
     if (options.max_ops or math.inf) < least_ops:
         raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
     if options.augment and options.augment != "auto" and not code.augmentations():
         raise InputError(f"augment is on, but {type(encoder).__name__} has none for this input.")
-    prepared = _prepared(code, X, options.n_jobs)
+    prepared = code.prepare(X)
 
     def rows(indices: I64) -> Rows:
         shares = weights[indices] / weights[indices].max()
@@ -168,7 +186,7 @@ def fit_model(
         max_ops=(options.max_ops or math.inf) - code.worst_case.ops,
         deadline=deadline,
         n_workers=count_workers(options.n_jobs),
-        unlabelled=None if unlabelled is None else _unlabelled_rows(training, unlabelled, options),
+        unlabelled=None if unlabelled is None else _unlabelled_rows(training, unlabelled),
     )
     planner = planner_for(job)
     if options.augment == "auto":
@@ -183,30 +201,16 @@ def fit_model(
     if job.can_validate:
         warn_if_at_chance(model, X, job.validation)
     elif options.validation_fraction == "auto":
-        model = cross_calibrated(model, X, job, boosting)
+        model = cross_calibrated(model, X, job, boosting, recode)
     return Fitted(model, history, augmentation)
 
 
-def _prepared(code: Code, X: Array, n_jobs: int | None) -> Array:
-    """Prepare all rows; on threads, if that means running filters."""
-    if not isinstance(code, FeatureCode):
-        return code.prepare(X)
-    like = code.prepare(X[:1])
-    prepared = np.empty((len(X), *like.shape[1:]), like.dtype)
-
-    def prepare(chunk: slice) -> None:
-        prepared[chunk] = code.prepare(X[chunk])
-
-    for_each_chunk(prepare, len(X), chunk_rows(X[0].size), n_jobs)
-    return prepared
-
-
-def _unlabelled_rows(like: Rows, X: Array, options: Options) -> Rows:
+def _unlabelled_rows(like: Rows, X: Array) -> Rows:
     try:
         like.code.check(X)
     except InputError as error:
         raise InputError(f"In the unlabelled rows, {error}") from error
-    prepared, indices = _prepared(like.code, X, options.n_jobs), np.arange(len(X))
+    prepared, indices = like.code.prepare(X), np.arange(len(X))
     return replace(
         like, prepared=prepared, indices=indices, labels=0 * indices, weights=np.ones(len(X))
     )

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hybridsnn.arrays import Array
 from hybridsnn.cli.summary import count, labelled, measure, show
@@ -17,8 +20,8 @@ from hybridsnn.inputs import check_series, check_values, choose_kind
 from hybridsnn.modelfile import check_output
 from hybridsnn.progress import Progress
 from hybridsnn.recipes import recipe
-from hybridsnn.training import resolve
-from hybridsnn.units import LIF, FirstSpike, Unit
+from hybridsnn.training import Options, auto_unit, resolve
+from hybridsnn.units import Unit
 
 _COSTED_ROWS = 10_000
 
@@ -73,17 +76,19 @@ def _estimator(recipe_name: str | None, settings: dict[str, Any], x: Array) -> H
     is_stdp = settings.get("unit") == "stdp"
     estimator = CovDenseSNNClassifier() if is_stdp else HybridSNNClassifier()
     estimator = recipe(recipe_name) if recipe_name else estimator
-    given = estimator.get_params(deep=False) | settings
+    plain = {name: value for name, value in settings.items() if "__" not in name}
+    options = Options(**estimator.get_params(deep=False) | plain)
     unit, encoder = (
-        resolve("unit", given["unit"], Unit),
-        resolve("encoder", given["encoder"], Encoder),
+        resolve("unit", options.unit, Unit),
+        resolve("encoder", options.encoder, Encoder),
     )
-    if "unit__epochs" in settings:
-        unit = unit or (LIF() if choose_kind(x, given["input_kind"]) == "series" else FirstSpike())
     if "encoder__augment" in settings:
         encoder = encoder or CNNEncoder()
         if not isinstance(encoder, CNNEncoder):
             raise InputError("--noise needs the cnn encoder.")
+    if "unit__epochs" in settings and unit is None:
+        options = replace(options, encoder=encoder or "auto")
+        unit = auto_unit(options, x, np.arange(len(x)), Progress(options.verbose))
     estimator.set_params(**settings | {"unit": unit or "auto", "encoder": encoder or "auto"})
     return estimator
 

@@ -49,6 +49,11 @@ class Code(Stored, ABC):
     def worst_case(self) -> Counts:
         """The most work that one row can take."""
 
+    @property
+    def parameters(self) -> int:
+        """The number of non-zero learned weights."""
+        return 0
+
     def check(self, X: Array) -> None:
         """Refuse rows that this code cannot encode."""
         if X.shape[1:] != self.input_shape:
@@ -79,12 +84,14 @@ class Code(Stored, ABC):
 class Encoder(Settings, ABC):
     """Settings of an encoder."""
 
+    learns: ClassVar[bool] = False  # from labels. Its `rows` then repeat as sample weights say.
+
     @abstractmethod
     def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> Code:
         """Fit to the training rows `X[rows]`, whose classes are `labels[rows]`."""
 
-    def within(self, seconds: float) -> Encoder:
-        """Return settings that fit in about this time."""
+    def within(self, seconds: float | None, macs: float | None) -> Encoder:
+        """Return settings that keep to a time for fitting, and to MACs for each row."""
         return self
 
 

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from hybridsnn.arrays import F32, I64, U8, Array
-from hybridsnn.cost import Counts
+from hybridsnn.arrays import F32, I64, U8, Array, copies
 from hybridsnn.encoders.base import Encoder
 from hybridsnn.encoders.clutter import Clutter
 from hybridsnn.encoders.convolution import Convolution, as_fractions
 from hybridsnn.encoders.features import FeatureCode
+from hybridsnn.encoders.level import GivesLevels
 from hybridsnn.encoders.pixels import Pixels, sample_images
 from hybridsnn.encoders.warp import SMALLEST_SIDE, Warp
 from hybridsnn.errors import InputError, check_choice, check_number, needs_extra
 from hybridsnn.registry import unpack_layers
-from hybridsnn.spikes import TOP_LEVEL, Layout, Levels, Signal
+from hybridsnn.spikes import TOP_LEVEL, Layout
 
 if TYPE_CHECKING:
     from hybridsnn.encoders.cnn_training import Head
@@ -33,10 +33,8 @@ _FEWEST_SHOWN, _MOST_EPOCHS = 30_000, 200
 
 
 @dataclass(frozen=True, eq=False)
-class CNNCode(FeatureCode, name="cnn"):
+class CNNCode(FeatureCode, GivesLevels, name="cnn"):
     """A feature f has the level 255 min(f / ceiling, 1)."""
-
-    form: ClassVar[type[Signal]] = Levels
 
     layers: tuple[Convolution, ...]
     ceiling: float
@@ -74,25 +72,41 @@ class CNNCode(FeatureCode, name="cnn"):
         scaled = self.maps(levels) * np.float32(TOP_LEVEL / self.ceiling)
         return np.asarray(np.rint(scaled.clip(max=TOP_LEVEL)), np.uint8)
 
-    def encode(self, prepared: U8) -> Levels:
-        return Levels(prepared.reshape(len(prepared), self.layout.n_channels), self.layout)
-
-    def count(self, spikes: Signal) -> Counts:
-        return self.worst_case
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], **parts: Any) -> Self:
         return super().from_arrays(arrays, layers=unpack_layers(Convolution, arrays))
 
 
-def _fitted_layout(side: int) -> str:
+def _fitted_layout(side: int, maps: int) -> str:
     """Convolve and pool down to a side of at most 5, and end with filters that cover the rest."""
     stages: list[str] = []
     while side > 5:
         size, pooled = 5 if side > 11 and len(stages) < 2 else 3, side > 8
-        stages.append(f"{16 << min(len(stages), 2)}C{size}{'-P' * pooled}")
+        stages.append(f"{maps << min(len(stages), 2)}C{size}{'-P' * pooled}")
         side = (side - size + 1) // (1 + pooled)
-    return "-".join([*stages, "128F"])
+    return "-".join([*stages, f"{8 * maps}F"])
+
+
+def _stages(
+    layout: str, depth: int, height: int, width: int
+) -> tuple[list[tuple[int, int, int, int]], int]:
+    """Return each stage's (maps, rows, columns, pool), and the MACs of all."""
+    stages, macs = [], 0
+    for maps, size, pooled in re.findall(_STAGE, layout):
+        rows, columns, pool = int(size or height), int(size or width), 2 if pooled else 1
+        height, width = (height - rows + 1) // pool, (width - columns + 1) // pool
+        if min(height, width) < 1:
+            raise InputError(f'The images are too small for the layout {layout}. Try "auto".')
+        stages.append((int(maps), rows, columns, pool))
+        macs, depth = (
+            macs + height * width * pool**2 * rows * columns * depth * int(maps),
+            int(maps),
+        )
+    return stages, macs
 
 
 @dataclass
@@ -116,7 +130,11 @@ class CNNEncoder(Encoder, name="cnn"):
         As for `ImageEncoder`.
     max_time : float or None
         Seconds for training. The estimator's `max_time` sets it to half of its own.
+    max_macs : float or None
+        The "auto" layout gets fewer maps to keep to it. The estimator's `max_ops` sets it likewise.
     """
+
+    learns: ClassVar[bool] = True
 
     layout: str = "auto"
     epochs: int | Literal["auto"] = "auto"
@@ -124,6 +142,7 @@ class CNNEncoder(Encoder, name="cnn"):
     augment: str = "warp"
     max_side: int = 64
     max_time: float | None = None
+    max_macs: float | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(f"auto|{_STAGE}(-{_STAGE})*", str(self.layout)):
@@ -133,20 +152,21 @@ class CNNEncoder(Encoder, name="cnn"):
         check_choice("augment", self.augment, _AUGMENTATIONS)
         check_number("max_side", self.max_side, whole=True)
         check_number("max_time", self.max_time, also=[None])
+        check_number("max_macs", self.max_macs, also=[None])
 
-    def within(self, seconds: float) -> CNNEncoder:
-        return replace(self, max_time=min(seconds, self.max_time or math.inf))
+    def within(self, seconds: float | None, macs: float | None) -> CNNEncoder:
+        if not (seconds or macs):
+            return self
+        return replace(self, max_time=self.max_time or seconds, max_macs=self.max_macs or macs)
 
-    def _stages(self, height: int, width: int) -> list[tuple[int, int, int, int]]:
-        layout = _fitted_layout(min(height, width)) if self.layout == "auto" else self.layout
-        stages = []
-        for maps, size, pooled in re.findall(_STAGE, layout):
-            rows, columns, pool = int(size or height), int(size or width), 2 if pooled else 1
-            height, width = (height - rows + 1) // pool, (width - columns + 1) // pool
-            if min(height, width) < 1:
-                raise InputError(f'The images are too small for the layout {layout}. Try "auto".')
-            stages.append((int(maps), rows, columns, pool))
-        return stages
+    def _affordable_stages(self, shape: tuple[int, int, int]) -> list[tuple[int, int, int, int]]:
+        if self.layout != "auto":
+            return _stages(self.layout, *shape)[0]
+        for maps in 16, 12, 8, 6, 4:
+            stages, macs = _stages(_fitted_layout(min(shape[1:]), maps), *shape)
+            if macs <= (self.max_macs or math.inf):
+                return stages
+        raise InputError(f"max_ops must be at least {2 * macs:,} for a CNN on these images.")
 
     def fit_with_head(self, X: Array, labels: I64, rows: I64, seed: int) -> tuple[CNNCode, Head]:
         """Do as `fit` does, and also return the discarded head."""
@@ -155,7 +175,7 @@ class CNNEncoder(Encoder, name="cnn"):
 
         sample = sample_images(X, rows)
         pixels = Pixels.fit(X, sample, self.max_side)
-        stages = [Stage(*stage) for stage in self._stages(*pixels.shape[1:])]
+        stages = [Stage(*stage) for stage in self._affordable_stages(pixels.shape)]
         usual = min(max(800 / math.sqrt(len(rows)), _FEWEST_SHOWN / len(rows), 2), _MOST_EPOCHS)
         usual *= 2 if self.augment == "noise" else 1
         lessons = Lessons(
@@ -165,6 +185,9 @@ class CNNEncoder(Encoder, name="cnn"):
             _AUGMENTATIONS[self.augment] if min(pixels.shape[1:]) >= SMALLEST_SIDE else None,
             self.max_time or math.inf,
         )
+        if self.optimiser == "adam":  # A rare class would otherwise get no features of its own.
+            sizes = np.bincount(labels[rows])
+            rows = np.repeat(rows, copies(np.sqrt(sizes.max() / sizes[labels[rows]]), 0.5))
         layers, head = train_cnn(pixels.levels(X)[rows], labels[rows], stages, lessons, seed)
         code = CNNCode(pixels, layers, 1.0)
         features = code.maps(pixels.levels(sample[:: -(-len(sample) // 500)]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from hybridsnn.arrays import F32, I64, U8
 from hybridsnn.devices import one_torch_thread
 from hybridsnn.encoders.base import Augmentation
 from hybridsnn.encoders.convolution import Convolution
-from hybridsnn.jit import clock
+from hybridsnn.jit import shares_done
 from hybridsnn.spikes import TOP_LEVEL
 
 _HIDDEN = 128
@@ -60,14 +60,10 @@ def _batches(
     n_rows: int, lessons: Lessons, rng: np.random.Generator
 ) -> Iterator[tuple[float, I64]]:
     """Yield the share of training done, by count or by the clock, and the rows of a step."""
-    began, per_epoch, step = clock(), -(-n_rows // lessons.batch), 0
-    while True:
-        for rows in np.array_split(rng.permutation(n_rows), per_epoch):
-            step += 1
-            done = max(step / (lessons.epochs * per_epoch), (clock() - began) / lessons.seconds)
-            yield min(done, 1), rows
-            if done >= 1:
-                return
+    per_epoch = -(-n_rows // lessons.batch)
+    epochs = (np.array_split(rng.permutation(n_rows), per_epoch) for _ in count())
+    shares = shares_done(lessons.epochs * per_epoch, lessons.seconds)
+    return zip(shares, chain.from_iterable(epochs), strict=False)
 
 
 @one_torch_thread()

@@ -89,6 +89,11 @@ class Convolution(Stored):
             raise ValueError("The filters do not suit the images.")
         return height, width, maps
 
+    @property
+    def parameters(self) -> int:
+        """The number of non-zero weights."""
+        return int(np.count_nonzero(self.filters) + np.count_nonzero(self.bias))
+
     def macs(self, shape: tuple[int, ...]) -> int:
         """Return the multiply-accumulates for one input of this shape."""
         height, width, _ = self.output_shape(shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class CSNNCode(LatencyCode, name="csnn"):
     def macs(self) -> int:
         return self._convolution.macs(self._image)
 
+    @property
+    def parameters(self) -> int:
+        return self._convolution.parameters
+
     def features(self, levels: U8) -> F32:
         return self._convolution(as_fractions(levels)).transpose(0, 3, 1, 2)
 
@@ -68,6 +72,8 @@ class CSNNEncoder(Encoder, name="csnn"):
     max_side : int
         As for `ImageEncoder`.
     """
+
+    learns: ClassVar[bool] = True
 
     maps: int = 6
     size: int = 5

@@ -8,18 +8,28 @@ from typing import ClassVar
 
 from hybridsnn.arrays import I64, U8, Array
 from hybridsnn.cost import Counts
-from hybridsnn.encoders.base import Encoder
+from hybridsnn.encoders.base import Code, Encoder
 from hybridsnn.encoders.pixels import PixelCode, Pixels, sample_images
 from hybridsnn.encoders.warp import SMALLEST_SIDE, Warp
 from hybridsnn.errors import check_number
 from hybridsnn.spikes import Layout, Levels, Signal
 
 
-@dataclass(frozen=True, eq=False)
-class LevelCode(PixelCode, name="level"):
-    """Planes of 8-bit levels."""
+class GivesLevels(Code):
+    """A code whose prepared rows are already its levels."""
 
     form: ClassVar[type[Signal]] = Levels
+
+    def encode(self, prepared: U8) -> Levels:
+        return Levels(prepared.reshape(len(prepared), self.layout.n_channels), self.layout)
+
+    def count(self, spikes: Signal) -> Counts:
+        return self.worst_case
+
+
+@dataclass(frozen=True, eq=False)
+class LevelCode(PixelCode, GivesLevels, name="level"):
+    """Planes of 8-bit levels."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -29,12 +39,6 @@ class LevelCode(PixelCode, name="level"):
     @property
     def worst_case(self) -> Counts:
         return Counts(macs=self.pixels.macs, neuron_updates=self.layout.n_channels)
-
-    def encode(self, prepared: U8) -> Levels:
-        return Levels(prepared.reshape(len(prepared), self.layout.n_channels), self.layout)
-
-    def count(self, spikes: Signal) -> Counts:
-        return self.worst_case
 
     def augmentations(self) -> list[Warp]:
         if min(self.pixels.shape[1:]) < SMALLEST_SIDE:

@@ -20,6 +20,10 @@ _PER_DEVIATION = 24  # so 8 bits reach five standard deviations
 _SAMPLE_VALUES = 2_000_000
 
 
+def _are_spikes(X: Array) -> bool:
+    return bool(((X == 0) | (X == 1) | np.isnan(X)).all())
+
+
 @dataclass(frozen=True, eq=False)
 class SeriesCode(Code, name="series"):
     """A value x becomes the 8-bit current (x - centre) * gain, or stays a count of spikes."""
@@ -57,6 +61,8 @@ class SeriesCode(Code, name="series"):
                 f"X has shape {X.shape}, but the model takes (rows, {len(self.centre)}, time)."
             )
         check_series(X)
+        if self.are_spikes and X.dtype.kind != "b" and not _are_spikes(X):
+            raise InputError("The model was trained on spikes, 0 or 1, but X holds other values.")
 
     def prepare(self, X: Array) -> I8:
         prepared, step = np.empty(X.mT.shape, np.int8), chunk_rows(8 * X[0].size)
@@ -65,8 +71,6 @@ class SeriesCode(Code, name="series"):
             if X.dtype.kind == "f" or not self.are_spikes:
                 values = np.rint((values - self.centre) * self.gain).clip(-127, 127)
                 values = np.nan_to_num(values, copy=False, nan=ENDED)
-            elif X.dtype.kind != "b":
-                values = values.clip(-127, 127)
             prepared[start : start + step] = values
         return prepared
 
@@ -87,10 +91,10 @@ class SeriesEncoder(Encoder, name="series"):
     def fit(self, X: Array, labels: I64, rows: I64, seed: int) -> SeriesCode:
         if X.ndim != 3:
             raise InputError(f"Series need the shape (rows, channels, time); got {X.shape}.")
-        sample = X[spread_sample(rows, max(_SAMPLE_VALUES // X[0].size, 20))].astype(float)
         ones = np.ones(X.shape[1])
-        if ((sample == 0) | (sample == 1) | np.isnan(sample)).all():
+        if X.dtype.kind == "b" or _are_spikes(X):
             return SeriesCode(0 * ones, ones, True, X.shape[2])
+        sample = X[spread_sample(rows, max(_SAMPLE_VALUES // X[0].size, 20))].astype(float)
         centre, spread = np.nanmean(sample, axis=(0, 2)), np.nanstd(sample, axis=(0, 2))
         varies = spread > 1e-12 * abs(centre)
         return SeriesCode(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,10 +38,13 @@ def warn_if_at_chance(model: Model, X: Array, validation: Rows) -> None:
         )
 
 
-def cross_calibrated(model: Model, X: Array, job: Job, boosting: Boosting) -> Model:
+def cross_calibrated(
+    model: Model, X: Array, job: Job, boosting: Boosting, recode: Callable[[Rows], Rows]
+) -> Model:
     """Calibrate and score, by cross-validation, a model whose rows were too few to hold any out.
 
-    Calibrated on the rows that it has learned by heart, it would be sure of everything.
+    Calibrated on the rows that it has learned by heart, it would be sure of everything. So would an
+    encoder that has seen their labels, which `recode` fits anew to a fold's rows.
     """
     rows = job.training
     if not _FEWEST_FOLDED_ROWS <= len(rows) <= _MOST_FOLDED_ROWS:
@@ -48,10 +52,10 @@ def cross_calibrated(model: Model, X: Array, job: Job, boosting: Boosting) -> Mo
     logits, by_class = np.empty((rows.n_classes, len(rows))), np.argsort(rows.labels, kind="stable")
     for fold in range(_FOLDS):
         held = by_class[fold::_FOLDS]
-        others = rows.take(np.setdiff1d(by_class, held))
-        part = replace(job, training=others, validation=others)
+        others = recode(rows.take(np.setdiff1d(by_class, held)))
+        part = replace(job, training=others, validation=others, unlabelled=None)
         nodes = grow(part, boosting, planner_for(part), None, lambda _: None)[0].nodes
-        twin = replace(model, tree=Tree(nodes))
+        twin = replace(model, code=others.code, tree=Tree(nodes))
         logits[:, held] = twin.logits(twin.trace(X[rows.indices[held]], 1)).T
     (factor,) = fit_factors([logits], rows).tolist()
     nodes = tuple(replace(node, scale=node.scale * factor) for node in model.tree.nodes)

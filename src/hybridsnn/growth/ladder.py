@@ -56,8 +56,6 @@ class LadderPlanner(Planner):
             if grown.nodes and self.epochs(self.time_left()) < 1:
                 return []
             later = sum(other.share for other in rungs[step + 1 :])
-            if job.max_rounds is not None:
-                later += rungs[-1].share * (job.max_rounds - max(step + 1, len(rungs)))
             part = _TRAINING_SHARE * rung.share / (rung.share + later) / len(pool)
             effort = seconds = max(part * self.time_left(), 0.02)
         if grown.nodes:

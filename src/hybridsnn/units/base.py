@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from hybridsnn.arrays import F32, F64, I64
+from hybridsnn.arrays import F32, F64, I64, copies
 from hybridsnn.cost import Counts
-from hybridsnn.jit import clock
+from hybridsnn.jit import shares_done
 from hybridsnn.registry import Settings, Stored
 from hybridsnn.spikes import Layout, Signal
 
@@ -118,13 +118,9 @@ class Task:
 
         If time runs short the share follows the clock, so a schedule built on it still completes.
         """
-        began = clock()
-        for step in range(1, n_steps + 1):
-            done = min(max(step / n_steps, (clock() - began) / self.seconds), 1.0)
+        for done in shares_done(max(n_steps, 1), self.seconds):
             self.report(done)
             yield done
-            if done == 1:
-                return
 
     def batches(
         self, size: int, rng: np.random.Generator, resample: bool
@@ -134,15 +130,14 @@ class Task:
         With `resample`, each row comes as often as its weight says, and those weights are 1.
         """
         ones = np.ones(len(self.weights))
-        ends, left = (
-            (np.cumsum(self.weights), ones) if resample else (np.cumsum(ones), self.weights)
-        )
+        shares, left = (self.weights, ones) if resample else (ones, self.weights)
         waiting = np.empty(0, np.int64)
         while True:
             while len(waiting) < size:
                 # Evenly spaced picks give every row its due, where independent ones would not.
-                copies = np.diff(np.floor(ends + rng.random()), prepend=0).astype(np.int64)
-                epoch = rng.permutation(np.repeat(np.arange(len(ends)), copies))
+                epoch = rng.permutation(
+                    np.repeat(np.arange(len(ones)), copies(shares, rng.random()))
+                )
                 waiting = np.concatenate([waiting, epoch])
             yield waiting[:size], left[waiting[:size]]
             waiting = waiting[size:]
@@ -167,6 +162,7 @@ class Unit(Settings, ABC):
     """Settings of a learner."""
 
     runs_on_gpu: ClassVar[bool] = False
+    reads_time: ClassVar[bool] = False  # whether it follows `Trains` step by step
     image_encoder: ClassVar[str] = "image"  # what `encoder="auto"` means for images
 
     @abstractmethod

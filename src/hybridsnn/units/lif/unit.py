@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class LIF(Unit, name="lif"):
     learning_rate : float
         Peak step of Adam, relative to the scale of each weight.
     """
+
+    reads_time: ClassVar[bool] = True
 
     neurons: int | Literal["auto"] = "auto"
     recurrent: bool | Literal["auto"] = "auto"

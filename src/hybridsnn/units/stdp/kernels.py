@@ -28,8 +28,8 @@ POTENTIATION, DEPRESSION = 0.01, 1e-4
 FIRST_THRESHOLD = 13.0
 FEWEST_SPIKES = 5  # with fewer, the input is shown again, stronger by half its first rate
 
-_E_STEP, _E_EXCITE, _E_INHIBIT, _E_PAUSE = STEP / 100, 65.0, -35.0, 10
-_I_STEP, _I_EXCITE, _I_RESET, _I_THRESHOLD, _I_PAUSE = STEP / 10, 60.0, 15.0, 20.0, 4
+_E_STEP, _E_EXCITE, _E_INHIBIT, E_PAUSE = STEP / 100, 65.0, -35.0, 10
+_I_STEP, _I_EXCITE, _I_RESET, _I_THRESHOLD, I_PAUSE = STEP / 10, 60.0, 15.0, 20.0, 4
 _EXCITATION_KEPT, _INHIBITION_KEPT = 1 - STEP / 1, 1 - STEP / 2
 _E_TO_I = 10.4
 _THRESHOLD_FLOOR, _THRESHOLD_TAU = -7.0, 1e7
@@ -130,7 +130,7 @@ def _step_inhibitory(circuit: Circuit, state: State, now: np.float32) -> int:
             j = block * LANES
             u, g = load(values, _I_U * n + j, zero), load(values, _I_EXCITATION * n + j, zero)
             moved = _advance(u, g * (_I_STEP * _I_EXCITE), g, _I_STEP, circuit.shunt) + _TINY
-            u = if_less(now - _I_PAUSE, load(values, _I_SPIKED * n + j, zero), u, moved)
+            u = if_less(now - I_PAUSE, load(values, _I_SPIKED * n + j, zero), u, moved)
             store(values, _I_U * n + j, u)
             store(values, _I_EXCITATION * n + j, multiply_add(g, _EXCITATION_KEPT, _TINY))
             count = _list_lanes(simd.lanes_less(zero + _I_THRESHOLD, u), j, state.firing, count)
@@ -154,7 +154,7 @@ def _step_excitatory(
         g_i = load(values, _INHIBITION * n + j, zero)
         drive = multiply_add(g_e, _E_STEP * _E_EXCITE, g_i * (_E_STEP * _E_INHIBIT))
         moved = _advance(u, drive, g_e + g_i, _E_STEP, circuit.shunt)
-        u = if_less(now - _E_PAUSE, load(values, _SPIKED * n + j, zero), u, moved)
+        u = if_less(now - E_PAUSE, load(values, _SPIKED * n + j, zero), u, moved)
         store(values, j, u)
         store(values, _EXCITATION * n + j, multiply_add(g_e, _EXCITATION_KEPT, _TINY))
         store(values, _INHIBITION * n + j, multiply_add(g_i, _INHIBITION_KEPT, inhibition + _TINY))

@@ -23,7 +23,6 @@ FROZEN = Plasticity(
 )
 _VOTE_GRID = 2**20  # votes are multiples of its inverse, so their sums are exact in any order
 _LEAST_SHARE = 0.01
-_STEPS_PER_SPIKE = 10, 4  # the refractory periods
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class STDPNetwork(Network, name="stdp"):
         votes = frozen_copy("votes", self.votes, np.float32, (len(thresholds), -1))
         if not (weights.size and votes.size and weights.min() >= 0 and votes.min() >= 0):
             raise ValueError("Weights and votes must exist, and not be negative.")
-        if not (0 < self.steps <= MOST_STEPS and 0 < self.tries <= MOST_TRIES):
+        if not (self.steps in range(1, MOST_STEPS + 1) and self.tries in range(1, MOST_TRIES + 1)):
             raise ValueError("The input is shown for too long or too short a time.")
         if not (0 < self.gain < math.inf and 0 <= self.inhibition < math.inf):
             raise ValueError("The gain must be above 0, and the inhibition not below.")
@@ -113,7 +112,9 @@ class STDPNetwork(Network, name="stdp"):
         strengths = self.gain * (1 + np.arange(self.tries) / 2)
         if not self.equalise:
             strengths = n_inputs * (TOP_LEVEL * strengths).clip(max=MOST_SPIKES)
-        excitatory, inhibitory = (n * -(-self.steps // pause) for pause in _STEPS_PER_SPIKE)
+        excitatory, inhibitory = (
+            n * -(-self.steps // pause) for pause in (kernels.E_PAUSE, kernels.I_PAUSE)
+        )
         inputs = math.ceil(strengths.sum())
         work = [inputs * n, inputs, self.tries * excitatory, self.tries * inhibitory, self.tries]
         voting = excitatory // n * np.count_nonzero(self._votes)

@@ -44,7 +44,8 @@ class STDP(Unit, name="stdp"):
     Parameters
     ----------
     neurons : "auto" or int
-        Excitatory neurons, each with an inhibitory one. "auto" is 100, and 400 from 10,000 rows.
+        Excitatory neurons, each with an inhibitory one. "auto" is 100, and 400 from 10,000
+        training rows (after the validation split), or 4 for each class if that is more.
     rule : {"triplet", "pair"}
     synapses : {"conductance", "current"}
     inhibition : float
@@ -131,7 +132,9 @@ class STDP(Unit, name="stdp"):
         n = self.neurons
         if n == "auto":
             n = 100 if len(source) + len(task.unlabelled or ()) < _MANY_ROWS else 400
-            n = int(max(min(max(n, 4 * task.n_classes), task.most_ops / n_spikes / 1.5), 1))
+            n = int(
+                max(min(max(n, 4 * task.n_classes), task.most_ops / n_spikes / 1.2), task.n_classes)
+            )
         weights = rng.random((source.layout.n_channels, n)) + 0.01
         weights *= _MEAN_WEIGHT / weights.mean(axis=0)
         gain = n_spikes if self.equalise else n_spikes / max(sample.sum(axis=1).mean(), 1)
@@ -210,6 +213,8 @@ class STDP(Unit, name="stdp"):
             [(counts[own > 0].T * own[own > 0]).sum(axis=1) for own in classes.T], axis=1
         )
         if self.readout == "shares":
+            # A rare class has few neurons to itself, and would be outvoted on those that it shares.
+            answers /= np.bincount(task.labels, minlength=task.n_classes).clip(min=1) ** 0.75
             return np.asarray(
                 answers / answers.sum(axis=1, keepdims=True).clip(min=1e-12), np.float32
             )
