@@ -20,6 +20,7 @@ from hybridsnn.units.conv_lif.blueprint import Blueprint
 from hybridsnn.units.conv_lif.stimulus import centred
 from hybridsnn.units.conv_lif.training.fast import FastLearner
 from hybridsnn.units.conv_lif.training.inputs import Inputs
+from hybridsnn.units.conv_lif.training.learner import Learner
 from hybridsnn.units.conv_lif.training.trainer import stepping_on_gpu
 
 
@@ -71,6 +72,8 @@ class Peer(FastLearner):
             layers.blueprint, task.n_classes, task.device, np.random.default_rng(task.seed)
         )
         self.layers = layers
+
+    leaves = Learner.leaves  # It has no use for rounded weights.
 
     def _forward(
         self, leaves: Sequence[Tensor], x: Tensor, folded: bool = False

@@ -10,24 +10,13 @@ import argparse
 import json
 import runpy
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from harness import heading, row, run_pinned
+from learners import microseconds
 
 IMAGES = 3000
-
-
-def milliseconds(call: Callable[[], object], n_images: int) -> float:
-    """Return the least time per image of two calls, after one to warm up."""
-    samples = []
-    for _ in range(3):
-        began = time.perf_counter()
-        call()
-        samples.append(time.perf_counter() - began)
-    return 1e3 * min(samples[1:]) / n_images
 
 
 def time_ours(data: Path, neurons: int) -> dict[str, float]:
@@ -44,8 +33,8 @@ def time_ours(data: Path, neurons: int) -> dict[str, float]:
     task, sample = Task(Feed(rows), y, 10, rows.weights, 0, 0, 0), X.reshape(n, -1)
     untrained = unit._untrained(task, sample, rng)
     return {
-        "training": milliseconds(lambda: unit._learn(task, untrained, sample, rng), n),
-        "inference": milliseconds(lambda: model.predict(X_test), n),
+        "training": microseconds(lambda: unit._learn(task, untrained, sample, rng), n) / 1e3,
+        "inference": microseconds(lambda: model.predict(X_test), n) / 1e3,
     }
 
 

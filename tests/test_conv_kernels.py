@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
 
 from hybridsnn.spikes import Layout, Levels
+from hybridsnn.units.conv_lif.geometry import Geometry
 from hybridsnn.units.conv_lif.layer import Layer, kernels_for
 from hybridsnn.units.conv_lif.network import ConvLIFNetwork
+from hybridsnn.units.conv_lif.training import sparse
 from hybridsnn.units.conv_lif.training.cell import SHARPNESS, Cell
+from hybridsnn.units.conv_lif.training.learner import convolve
 from hybridsnn.units.conv_lif.training.neurons import LeeNeurons, NormalisedNeurons
 
 
@@ -162,6 +165,25 @@ def test_fused_neurons_have_autograds_gradients(device, dtype, n_inputs, pool, m
         assert_allclose(
             own.float().cpu(), theirs, atol=2e-4, rtol=1e-2 if own.itemsize == 2 else 1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "depth", "maps"), [(7, 5, 16, 48), (1, 2, 32, 64), (20, 30, 48, 32)]
+)
+def test_the_sparse_convolution_is_the_dense_one(height, width, depth, maps):
+    torch.manual_seed(0)
+    g = Geometry(height, width, depth, 3, 3, 1, maps, 1)
+    x = (torch.randint(-8, 5, (5, 3, height, width, depth)).clamp(min=0).float()).requires_grad_()
+    weights = torch.randint(-127, 128, (maps, g.fan_in)) / 64
+    weights[:, 0] = 127 / 64
+    given, errors = (x, weights.requires_grad_()), torch.randn(5, 3, height, width, maps)
+    ours = sparse.SparseConvolution.apply(*given, sparse.rounded(weights.detach(), g))
+    theirs = convolve(*given, g)
+    assert_allclose(ours.detach(), theirs.detach(), atol=1e-4)
+    for pair in zip(
+        *(torch.autograd.grad(own, given, errors) for own in (ours, theirs)), strict=True
+    ):
+        assert_allclose(*pair, rtol=1e-4, atol=2e-3)
 
 
 def test_gradients_stay_finite_for_huge_potentials(device):

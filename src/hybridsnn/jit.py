@@ -31,6 +31,12 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     return cast("Callable[P, R]", numba.njit(**options)(function))
 
 
+def inner_loop(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a subroutine that allocates nothing: inlined, and without counting references."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast("Callable[P, R]", numba.njit(**_OPTIONS | options)(function))
+
+
 class _WorkClock(event.Listener):
     """Seconds, less those spent compiling, which would use up the first fit's `max_time`."""
 

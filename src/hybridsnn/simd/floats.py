@@ -6,10 +6,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from hybridsnn.arrays import CACHE_LINE, F32
+from hybridsnn.jit import subroutine
 
 Vector: TypeAlias = Any
 LANES = 16
@@ -205,3 +209,11 @@ def total(_: Any, vector: Any) -> Any:
         return builder.extract_element(value, INT(0))
 
     return types.float32(vector), generate
+
+
+@subroutine
+def scratch(size: int) -> F32:
+    """Return zeros that start on a cache line. Numba's own would split every vector in two."""
+    buffer = np.zeros(size + LANES, np.float32)
+    start = np.intp(-np.intp(buffer.ctypes.data) % CACHE_LINE // 4)
+    return buffer[start : start + size]

@@ -5,13 +5,14 @@ The sums are whole numbers, so their order does not matter, and a GPU gets the v
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from hybridsnn import simd
 from hybridsnn.arrays import F32, F64, I8, I32, Array, frozen_copy, read_only
-from hybridsnn.jit import kernel, subroutine
+from hybridsnn.jit import inner_loop, kernel, subroutine
 from hybridsnn.simd import LANES, Vector, if_less, load, store
 from hybridsnn.units.conv_lif.geometry import Geometry
 
@@ -38,7 +39,7 @@ class Events(NamedTuple):
     starts: I32  # (steps * places + 1,)
 
 
-@subroutine
+@inner_loop
 def _list_events(row: I8, n_places: int, depth: int, events: Events) -> int:
     """Return the largest magnitude, or 0 if all are +1."""
     at = 0
@@ -52,12 +53,12 @@ def _list_events(row: I8, n_places: int, depth: int, events: Events) -> int:
             events.values[at], events.inputs[at] = row[place * depth + channel], first + channel
             at += row[place * depth + channel] != 0
     events.starts[-1], low, high = at, np.int8(0), np.int8(0)
-    for value in row:
-        low, high = min(low, value), max(high, value)
+    for i in range(np.uint64(row.size)):
+        low, high = min(low, row[i]), max(high, row[i])
     return 0 if low == 0 and high <= 1 else max(-int(low), int(high))
 
 
-@subroutine
+@inner_loop
 def _convolve(
     zero: Vector, g: Geometry, weights: I8, events: Events, peak: int, step: int, y: int, x: int
 ) -> Vector:
@@ -90,7 +91,7 @@ def _convolve(
     return total + simd.widen(sums)
 
 
-@subroutine
+@inner_loop
 def _fire_row(zero: Vector, layer: Synapses, events: Events, peak: int, out: I8) -> None:
     g, (steps, height, width, maps) = layer.geometry, out.shape
     steady = events.starts.size - 1 == g.height * g.width
@@ -111,24 +112,54 @@ def _fire_row(zero: Vector, layer: Synapses, events: Events, peak: int, out: I8)
                     at += height * width * maps
 
 
+@inner_loop
+def _currents_of_row(zero: Vector, layer: Synapses, events: Events, peak: int, out: Array) -> None:
+    height, width, maps = out.shape
+    for tile in range(len(layer.weights)):
+        first, weights = tile * simd.length(zero), layer.weights[tile]
+        for y in range(height):
+            for x in range(width):
+                total = _convolve(zero, layer.geometry, weights, events, peak, 0, y, x)
+                store(out, (y * width + x) * maps + first, total * load(layer.scale, first, zero))
+
+
+def _over_rows(visit: Callable[..., None]) -> Callable[..., None]:
+    """Return a subroutine that lists each row's events, and visits it with a vector for a tile."""
+
+    def sweep(layer: Synapses, x: I8, out: Array) -> None:
+        g, lanes = layer.geometry, layer.weights.shape[2]
+        events = Events(
+            np.empty(x.shape[1] + LANES, np.float32),
+            np.empty(x.shape[1] + LANES, np.int32),
+            np.empty(x.shape[1] // g.depth + 1, np.int32),
+        )
+        for row in range(len(x)):
+            peak = _list_events(x[row], g.height * g.width, g.depth, events)
+            if lanes == 128:
+                visit(simd.zeros(128), layer, events, peak, out[row])
+            elif lanes == 64:
+                visit(simd.zeros(64), layer, events, peak, out[row])
+            elif lanes == 32:
+                visit(simd.zeros(32), layer, events, peak, out[row])
+            else:
+                visit(simd.zeros(16), layer, events, peak, out[row])
+
+    sweep.__qualname__ = f"sweep{visit.__name__}"  # Cached machine code is linked by name.
+    return subroutine(sweep)
+
+
+_sweep_fire, _sweep_currents = _over_rows(_fire_row), _over_rows(_currents_of_row)
+
+
 @kernel
 def _fire(layer: Synapses, x: I8, out: I8) -> None:
-    g, lanes = layer.geometry, layer.weights.shape[2]
-    events = Events(
-        np.empty(x.shape[1] + LANES, np.float32),
-        np.empty(x.shape[1] + LANES, np.int32),
-        np.empty(x.shape[1] // g.depth + 1, np.int32),
-    )
-    for row in range(len(x)):
-        peak = _list_events(x[row], g.height * g.width, g.depth, events)
-        if lanes == 128:
-            _fire_row(simd.zeros(128), layer, events, peak, out[row])
-        elif lanes == 64:
-            _fire_row(simd.zeros(64), layer, events, peak, out[row])
-        elif lanes == 32:
-            _fire_row(simd.zeros(32), layer, events, peak, out[row])
-        else:
-            _fire_row(simd.zeros(16), layer, events, peak, out[row])
+    _sweep_fire(layer, x, out)
+
+
+@kernel
+def convolve(layer: Synapses, x: I8, out: Array) -> None:
+    """Fill `out` (rows, height, width, maps) with the scaled sums of one step, for training."""
+    _sweep_currents(layer, x, out)
 
 
 def put(array: Array) -> Array:

@@ -13,8 +13,8 @@ MOST_EPOCHS = 300
 _ENOUGH_EPOCHS = 100
 
 # Seconds per floating-point operation, per neuron update and per row: on two cores, and on an H100.
-_PRICES = {"cpu": (1.5e-12, 0.5e-9, 2e-5), "cuda": (1.8e-15, 5e-12, 2e-6)}
-_WITHOUT_BFLOAT16 = 3
+_PRICES = {"cpu": (0.95e-12, 1.2e-9, 2e-5), "cuda": (1.8e-15, 5e-12, 2e-6)}
+_WITHOUT_BFLOAT16 = 2
 
 
 @cache

@@ -14,8 +14,8 @@ import numpy as np
 
 from hybridsnn import simd
 from hybridsnn.arrays import F32, I8, I32, I64
-from hybridsnn.jit import kernel, subroutine
-from hybridsnn.simd import LANES, Vector, if_less, load, multiply_add, store
+from hybridsnn.jit import inner_loop, kernel, subroutine
+from hybridsnn.simd import LANES, Vector, if_less, load, multiply_add, scratch, store
 from hybridsnn.spikes import ENDED
 
 _GROUP = 4  # rows that share each load of the recurrent weights on the way back
@@ -48,7 +48,7 @@ def _no_events(p: Parameters, steps: int) -> Events:
     )
 
 
-@subroutine
+@inner_loop
 def _list(x: I8, step: int, first: int, events: Events, at: int) -> int:
     size = x.shape[1]
     for i in range(0, size - LANES + 1, LANES):
@@ -59,7 +59,7 @@ def _list(x: I8, step: int, first: int, events: Events, at: int) -> int:
     return at
 
 
-@subroutine
+@inner_loop
 def _add_tile(
     zero: Vector, weights: F32, events: Events, segment: int, j: int, base: F32, out: F32
 ) -> None:
@@ -70,7 +70,7 @@ def _add_tile(
     store(out, j, total)
 
 
-@subroutine
+@inner_loop
 def _add_segment(weights: F32, events: Events, segment: int, base: F32, out: F32) -> None:
     wide = out.size - out.size % 128
     for j in range(0, wide, 128):
@@ -83,9 +83,9 @@ def _add_segment(weights: F32, events: Events, segment: int, base: F32, out: F32
 def _forward(
     p: Parameters, x: I8, steady: bool, events: Events, u: F32, spikes: I8, rates: F32, scores: F32
 ) -> int:
-    """Run one row, and return its length. `u` and `spikes` are (steps, neurons)."""
+    """Run one row, and return its length. `spikes` are (steps, neurons), and `u` the same, flat."""
     n, zero, length = rates.size, simd.zeros(LANES), 0
-    base, current, v = np.empty(n, np.float32), np.empty(n, np.float32), np.zeros(n, np.float32)
+    base, current, v = scratch(n), scratch(n), scratch(n)
     events.starts[0] = 0
     at = events.starts[1] = _list(x, 0, 0, events, 0) if steady else 0
     _add_segment(p.weights, events, 0, p.bias, base)
@@ -118,13 +118,13 @@ def _forward(
 @kernel
 def respond(p: Parameters, x: I8, steady: bool, spikes: I8, scores: F32) -> None:
     """Fill `spikes` (rows, steps, neurons) as far as each row goes, and `scores`."""
-    events, u = _no_events(p, spikes.shape[1]), np.empty(spikes.shape[1:], np.float32)
-    rates = np.empty(spikes.shape[2], np.float32)
+    events, u = _no_events(p, spikes.shape[1]), scratch(spikes.shape[1] * spikes.shape[2])
+    rates = scratch(spikes.shape[2])
     for row in range(len(x)):
         _forward(p, x[row], steady, events, u, spikes[row], rates, scores[row])
 
 
-@subroutine
+@inner_loop
 def _return_tile(
     zero: Vector, back: F32, later: F32, step: np.uint64, j: int, by_spikes: F32
 ) -> None:
@@ -146,7 +146,7 @@ def _return_tile(
 def _backward(p: Parameters, back: F32, u: F32, lengths: I64, by_rate: F32, errors: F32) -> float:
     """Fill `errors` (group, segments, neurons) with dL/du, and their sum first. Return dL/dleak."""
     n, zero = u.shape[2], simd.zeros(LANES)
-    by_spikes, by_leak = np.empty((_GROUP, n), np.float32), zero
+    by_spikes, by_leak = scratch(_GROUP * n), zero
     for step in range(lengths.max() - 1, -1, -1):
         for j in range(0, _GROUP * n, LANES):
             store(by_spikes, j, load(by_rate, j, zero))
@@ -168,7 +168,7 @@ def _backward(p: Parameters, back: F32, u: F32, lengths: I64, by_rate: F32, erro
     return float(simd.total(by_leak))
 
 
-@subroutine
+@inner_loop
 def _credit_tile(zero: Vector, events: Events, length: int, errors: F32, j: int, out: F32) -> None:
     n = out.shape[1]
     for segment in range(length + 1):
@@ -216,14 +216,17 @@ def add_gradients(
         _no_events(p, steps),
         _no_events(p, steps),
     )
-    u, spikes = np.empty((_GROUP, steps, n), np.float32), np.empty((steps, n), np.int8)
-    rates, scores = np.empty(n, np.float32), np.empty(p.offsets.size, np.float32)
+    u, spikes = scratch(_GROUP * steps * n).reshape(_GROUP, steps, n), np.empty((steps, n), np.int8)
+    rates, scores = scratch(n), np.empty(p.offsets.size, np.float32)
     for first in range(0, len(x), _GROUP):
         lengths, by_rate = np.zeros(_GROUP, np.int64), np.zeros((_GROUP, n), np.float32)
-        errors, size = np.zeros((_GROUP, steps + 2, n), np.float32), min(_GROUP, len(x) - first)
+        errors, size = (
+            scratch(_GROUP * (steps + 2) * n).reshape(_GROUP, steps + 2, n),
+            min(_GROUP, len(x) - first),
+        )
         for row in range(size):
             lengths[row] = _forward(
-                p, x[first + row], steady, events[row], u[row], spikes, rates, scores
+                p, x[first + row], steady, events[row], u[row].ravel(), spikes, rates, scores
             )
             _through_readout(p, scores, labels[first + row], rates, gradients, by_rate[row])
             for j in range(n):

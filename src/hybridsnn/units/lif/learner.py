@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from hybridsnn.arrays import F32, I8, I64, aligned_zeros, read_only
+from hybridsnn.arrays import I8, I64, aligned_zeros, read_only
 from hybridsnn.simd import LANES
 from hybridsnn.spikes import ENDED
 from hybridsnn.units import adam
@@ -70,7 +70,8 @@ class Learner:
     def learn(self, x: I8, labels: I64, rate: float) -> None:
         """Take one step on a batch."""
         recurrent, gradients = self.values.weights[self._n_inputs :], self._state[adam.GRADIENT]
-        back: F32 = np.ascontiguousarray(recurrent.T)
+        back = aligned_zeros(recurrent.T.shape)
+        back[:] = recurrent.T
         steps, cost = (
             self._steps if self._steady else x.shape[1],
             _RATE_COST / len(self.values.bias),

@@ -18,7 +18,7 @@ import numpy as np
 
 from hybridsnn import simd
 from hybridsnn.arrays import F32, I32, I64, U8, Bool
-from hybridsnn.jit import kernel, subroutine
+from hybridsnn.jit import inner_loop, kernel, subroutine
 from hybridsnn.simd import LANES, Vector, if_less, load, multiply_add, store
 from hybridsnn.units.stdp.poisson import Input, draw_spikes
 
@@ -99,7 +99,7 @@ def resting_state(circuit: Circuit) -> State:
     """Return a state with every neuron at rest."""
     n_inputs, n = circuit.weights.shape
     state = State(
-        np.empty((7, n), np.float32),
+        simd.scratch(7 * n).reshape(7, n),
         np.empty(n // LANES, np.bool_),
         np.empty(n_inputs, np.float32),
         np.zeros(n, np.uint8),
@@ -114,14 +114,14 @@ def _advance(u: Vector, drive: Vector, conductance: Vector, h: float, shunt: np.
     return (u + drive) / multiply_add(conductance, h * shunt, 1 + h)
 
 
-@subroutine
+@inner_loop
 def _list_lanes(lanes: int, first: int, firing: I64, count: int) -> int:
     while lanes:
         firing[count], lanes, count = first + simd.first_lane(lanes), lanes & lanes - 1, count + 1
     return count
 
 
-@subroutine
+@inner_loop
 def _step_inhibitory(circuit: Circuit, state: State, now: np.float32) -> int:
     """List those that fire. One whose partner has not fired is at rest, and is passed over."""
     values, n, zero, count = state.values, circuit.thresholds.size, simd.zeros(LANES), 0
@@ -137,7 +137,7 @@ def _step_inhibitory(circuit: Circuit, state: State, now: np.float32) -> int:
     return count
 
 
-@subroutine
+@inner_loop
 def _step_excitatory(
     circuit: Circuit,
     state: State,
@@ -174,7 +174,7 @@ def _step_excitatory(
     return count
 
 
-@subroutine
+@inner_loop
 def _trace(age: float, table: F32) -> np.float32:
     value: np.float32 = table[np.uint32(min(age, table.size - 1))]
     return value
@@ -188,7 +188,7 @@ def _decay_table(tau: float) -> F32:
 _PRE, _FAST, _SLOW = map(_decay_table, (TAU_PRE, TAU_FAST, TAU_SLOW))
 
 
-@subroutine
+@inner_loop
 def _depress(
     weights: F32, state: State, channels: I32, rule: Plasticity, now: np.float32, fired: I64
 ) -> None:
@@ -200,7 +200,7 @@ def _depress(
             weights[i, j] = min(max(weights[i, j] - loss, 0), rule.most_weight)
 
 
-@subroutine
+@inner_loop
 def _potentiate(weights: F32, state: State, j: int, rule: Plasticity, now: np.float32) -> None:
     gain = np.float32(rule.rate * POTENTIATION)
     if rule.triplet:

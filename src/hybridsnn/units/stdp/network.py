@@ -55,8 +55,9 @@ class STDPNetwork(Network, name="stdp"):
         """Return a copy of the layer as kernels take it."""
         n_inputs, n = self.weights.shape
         weights = aligned_zeros((n_inputs, -(-n // LANES) * LANES))
-        thresholds = np.full(weights.shape[1], np.inf, np.float32)
+        thresholds = aligned_zeros(weights.shape[1:])
         weights[:, :n], thresholds[:n] = self.weights, self.thresholds
+        thresholds[n:] = np.inf
         return Circuit(
             weights, thresholds, np.float32(self.conductances), np.float32(self.inhibition)
         )

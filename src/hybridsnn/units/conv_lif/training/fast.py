@@ -12,7 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from hybridsnn.units.conv_lif.blueprint import Blueprint
+from hybridsnn.units.conv_lif.cpu import Synapses
 from hybridsnn.units.conv_lif.layer import to_bytes
+from hybridsnn.units.conv_lif.training import sparse
 from hybridsnn.units.conv_lif.training.cell import Cell
 from hybridsnn.units.conv_lif.training.learner import Learner, convolve, frozen_layer, to_host
 from hybridsnn.units.conv_lif.training.neurons import NormalisedNeurons, normalising_terms
@@ -56,18 +58,32 @@ class FastLearner(Learner):
         height, width, _ = blueprint.layers[-1].output
         self._per_spike = _READOUT_GAIN / math.sqrt(maps[-1]) / (blueprint.steps * height * width)
         self._momenta = [torch.zeros_like(own) for own in self.weights]
+        self._rounded: list[Synapses | None] = [None] * len(maps)
         self._adam_rate = torch.zeros_like(self.rate)
         self._adam = torch.optim.Adam(
             self.others, self._adam_rate, (0.9, 0.99), fused=True, capturable=device == "cuda"
         )
 
+    def leaves(self) -> list[Tensor]:
+        if self.device == "cpu":
+            for index, g in enumerate(self.blueprint.layers):
+                if g.padding and (index or not self.blueprint.steady):
+                    self._rounded[index] = sparse.rounded(self.weights[index], g)
+        return super().leaves()
+
     def _forward(self, leaves: Sequence[Tensor], x: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return the scores, and each layer's moments."""
         layers, x, all_moments = self.blueprint.layers, x.to(self.dtype), []
         *norms, readout, bias = leaves[len(layers) :]
-        for g, weights, gain, shift in zip(layers, leaves, norms[::2], norms[1::2], strict=False):
+        parts = zip(layers, leaves, self._rounded, norms[::2], norms[1::2], strict=False)
+        for g, weights, rounded, gain, shift in parts:
+            x = (
+                convolve(x, weights, g)
+                if rounded is None
+                else sparse.SparseConvolution.apply(x, weights, rounded)  # type: ignore[no-untyped-call]
+            )
             cell = Cell(self.blueprint.steps, g.pool, _LEAK)
-            x, moments = NormalisedNeurons.apply(convolve(x, weights, g), gain, shift, cell)  # type: ignore[no-untyped-call]
+            x, moments = NormalisedNeurons.apply(x, gain, shift, cell)  # type: ignore[no-untyped-call]
             all_moments.append(moments)
         counts = x.flatten(1, 3).sum(1).float()
         return torch.addmm(bias, counts, readout.T, alpha=self._per_spike), all_moments

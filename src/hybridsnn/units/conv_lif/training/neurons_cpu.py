@@ -95,7 +95,8 @@ def _pull(x: Array, errors: Array, terms: F32, cell: Cell, sums: F32, out: Array
                     store(sums, maps + m, load(sums, maps + m, zero) + moment)
 
 
-def _array(tensor: Tensor) -> Array:
+def as_array(tensor: Tensor) -> Array:
+    """Return the same memory as kernels take it: bfloat16 as uint16."""
     plain = tensor.detach()
     return (plain.view(torch.uint16) if plain.dtype == torch.bfloat16 else plain).numpy()
 
@@ -103,13 +104,13 @@ def _array(tensor: Tensor) -> Array:
 def moments(x: Tensor) -> Tensor:
     """Return each map's sum of x and of x squared."""
     sums = torch.zeros(2, x.shape[4])
-    _moments(_array(x), _array(sums))
+    _moments(as_array(x), as_array(sums))
     return sums
 
 
 def fire(x: Tensor, terms: Tensor, cell: Cell, out: Tensor) -> None:
     """Fill `out` with the pooled spikes."""
-    _fire(_array(x), _array(terms), cell, _array(out))
+    _fire(as_array(x), as_array(terms), cell, as_array(out))
 
 
 def pull(x: Tensor, errors: Tensor, terms: Tensor, cell: Cell, out: Tensor | None) -> Tensor:
@@ -119,6 +120,6 @@ def pull(x: Tensor, errors: Tensor, terms: Tensor, cell: Cell, out: Tensor | Non
     terms[0] * dI + terms[2] * x + terms[3].
     """
     sums = torch.zeros(2, x.shape[4])
-    target = _array(x[:0] if out is None else out)
-    _pull(_array(x), _array(errors), _array(terms), cell, _array(sums), target)
+    target = as_array(x[:0] if out is None else out)
+    _pull(as_array(x), as_array(errors), as_array(terms), cell, as_array(sums), target)
     return sums
