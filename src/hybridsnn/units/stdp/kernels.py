@@ -86,12 +86,9 @@ class State(NamedTuple):
 @subroutine
 def _reset(state: State) -> None:
     for row in range(len(state.values)):
-        for j in range(state.values.shape[1]):
-            state.values[row, j] = _NEVER if row in (_SPIKED, _I_SPIKED) else 0
-    for block in range(state.stirred.size):
-        state.stirred[block] = False
-    for i in range(state.input_spiked.size):
-        state.input_spiked[i] = _NEVER
+        state.values[row].fill(_NEVER if row in (_SPIKED, _I_SPIKED) else 0)
+    state.stirred.fill(False)
+    state.input_spiked.fill(_NEVER)
 
 
 @kernel
@@ -318,8 +315,10 @@ def show(
             for j in range(counts.shape[1]):
                 counts[row, j] = state.counts[j]
                 n_spikes += state.counts[j]
-            for i in spikes.channels:
-                work[row, 0] += fan_out[i]
+            ops = 0
+            for k in range(np.uint64(spikes.channels.size)):
+                ops += fan_out[np.uint32(spikes.channels[k])]
+            work[row, 0] += ops
             work[row, 1] += spikes.channels.size
             work[row, 2] += n_spikes
             work[row, 4] += 1
