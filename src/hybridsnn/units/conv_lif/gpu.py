@@ -94,8 +94,11 @@ def _fire(
 
 def tiling(g: Geometry, n_inputs: int) -> Tiling:
     """Return the tiling for a layer whose input has `n_inputs` steps."""
-    run, maps = g.columns * g.depth, min(g.maps & -g.maps, 64)
-    return Tiling(128, maps, max(32, min(run & -run, 64)), math.gcd(n_inputs, 2), 4, 3)
+    run, maps = g.columns * g.depth, min(g.maps & -g.maps, 128)
+    inputs = max(32, min(run & -run, 128))
+    if maps == 128:
+        return Tiling(64, maps, inputs, math.gcd(n_inputs, 2), 4, 3)
+    return Tiling(128, maps, inputs, 1, 4, 3)
 
 
 def put(array: Array | Tensor) -> Any:
@@ -115,19 +118,23 @@ def place(
 def fire(layer: Synapses, x: Tensor, steps: int) -> Tensor:
     """Return spike counts (rows, steps, height, width, maps). `x` has `steps` steps, or one."""
     g, tile = layer.geometry, tiling(layer.geometry, x.shape[1])
+    height, width, maps = g.output[0] * g.pool, g.output[1] * g.pool, g.maps
     with advice_if_out_of_memory(_ADVICE):
-        x, out = x.contiguous(), x.new_empty((len(x), steps, *g.output))
-    height, width, maps = g.output
+        x, out = x.contiguous(), x.new_empty((len(x), steps, height, width, maps))
     most_rows = max(_MOST_OFFSET // max(math.prod(x.shape[1:]), math.prod(out.shape[1:])), 1)
     for part, own in zip(x.split(most_rows), out.split(most_rows), strict=True):
         n_cells = len(part) * height * width
-        _fire[(triton.cdiv(n_cells * g.pool**2, tile.places) * (maps // tile.maps),)](
+        _fire[(triton.cdiv(n_cells, tile.places) * (maps // tile.maps),)](
             part, layer.weights, layer.scale, layer.bias, own,
             n_cells, g.height, g.width * g.depth, g.depth, g.padding, height, width, maps,
-            layer.leak, layer.threshold, g.rows, g.columns * g.depth, g.pool, x.shape[1], steps,
+            layer.leak, layer.threshold, g.rows, g.columns * g.depth, 1, x.shape[1], steps,
             *tile[:4], num_warps=tile.warps, num_stages=tile.stages,
             enable_fp_fusion=False,  # One rounding fewer than the CPU makes could flip a spike.
         )  # fmt: skip
+    if g.pool > 1:  # Counts are too small to carry, so eight are added as one number.
+        words = out.view(torch.int64)
+        words = words[:, :, 0::2] + words[:, :, 1::2]
+        out = (words[:, :, :, 0::2] + words[:, :, :, 1::2]).view(torch.int8)
     return out
 
 
