@@ -35,7 +35,7 @@ from hybridsnn.units.conv_lif.training.fast import FastLearner, usual_rate
 from hybridsnn.units.conv_lif.training.inputs import Inputs
 
 # SpikingJelly's back ends for neurons. Each is wrapped in torch.compile.
-PEERS = "torch", "triton", "triton-bf16"
+PEERS = "torch", "triton"
 BATCH = {"cpu": 128, "cuda": 512}
 PEER_PREDICTION_BATCH = {"cpu": 25, "cuda": 1000}
 

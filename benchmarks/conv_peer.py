@@ -37,10 +37,7 @@ class Layers(torch.nn.Module):
     def _fire(self, x: Tensor) -> Tensor:
         # The potentials' type picks the back end: float32 for Triton, bfloat16 for plain PyTorch.
         v = torch.zeros_like(x[0], dtype=torch.float32 if self.backend == "triton" else x.dtype)
-        storage = x.dtype if self.backend == "triton-bf16" else None
-        return lif_multi_step(
-            x, v, 2.0, False, 1.0, 0.0, self.surrogate, True, neuron_storage=storage
-        )[0].to(x.dtype)
+        return lif_multi_step(x, v, 2.0, False, 1.0, 0.0, self.surrogate, True)[0].to(x.dtype)
 
     def forward(self, leaves: Sequence[Tensor], x: Tensor, folded: bool = False) -> Tensor:
         """Return the last layer's spike counts."""

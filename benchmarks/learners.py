@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -110,11 +111,36 @@ def time_ours() -> dict[str, float]:
     return figures
 
 
+def time_tree(data: str) -> None:
+    from hybridsnn import recipe
+    from hybridsnn.datasets import load_data
+
+    (train, test), model = load_data(data), recipe("m-hybrid", n_jobs=2, random_state=0)
+    began = time.perf_counter()
+    model.fit(*train)
+    fitted = time.perf_counter()
+    accuracy = model.score(*test)
+    tested, peak = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    heading("Accuracy", "Fit, s", "Test, s", "Peak memory, GB")
+    row(
+        f"{100 * accuracy:.2f}",
+        f"{fitted - began:.0f}",
+        f"{tested - fitted:.2f}",
+        f"{1.024 * peak:.2f}",
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable, help="has SpikingJelly")
+    parser.add_argument(
+        "--tree", metavar="DATA", help="time the m-hybrid recipe on two cores instead"
+    )
     parser.add_argument("--side", choices=("ours", "peers"), help="time one side, as JSON")
     args = parser.parse_args()
+    if args.tree:
+        time_tree(args.tree)
+        return
     if args.side:
         print(json.dumps(time_ours() if args.side == "ours" else time_peers()))
         return

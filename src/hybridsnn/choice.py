@@ -41,7 +41,7 @@ def choose_unit(
             "These look like colour photographs, on which convolutions do far better than the "
             "dense model that is trained instead. In the hybridsnn folder, run: "
             'pip install ".[torch]"',
-            stacklevel=5,
+            stacklevel=6,
         )
         return FirstSpike()
     say('unit: conv-lif, as these look like colour photographs; "first-spike" is far quicker')

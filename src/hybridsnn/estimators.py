@@ -27,9 +27,10 @@ from hybridsnn.files import PathLike
 from hybridsnn.growth.state import Boosting
 from hybridsnn.inputs import choose_kind, is_collection, pad_series
 from hybridsnn.model import Model, Trace
+from hybridsnn.options import Options
 from hybridsnn.pruning import prune
 from hybridsnn.registry import SETTINGS, Settings
-from hybridsnn.training import Options, fit_model
+from hybridsnn.training import fit_model
 from hybridsnn.units import Unit
 
 # Finite values are checked by the model, whose message says where the bad one is.

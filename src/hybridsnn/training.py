@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from hybridsnn.arrays import F64, I64, Array, copies
-from hybridsnn.choice import choose_unit
-from hybridsnn.devices import DEVICES, training_device
+from hybridsnn.devices import training_device
 from hybridsnn.encoders import Augmentation, Code, Encoder
-from hybridsnn.errors import InputError, check_choice, check_number
+from hybridsnn.errors import InputError
 from hybridsnn.growth import SoftBoosting
 from hybridsnn.growth.audition import choose_augmentation
 from hybridsnn.growth.checks import cross_calibrated, warn_if_at_chance
@@ -23,85 +22,17 @@ from hybridsnn.growth.plan import LEAST_OPS
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.split import split_rows, validation_size
 from hybridsnn.growth.state import Boosting, Job, Round
-from hybridsnn.inputs import INPUT_KINDS, check_series, check_values, choose_kind
+from hybridsnn.inputs import check_series, check_values, choose_kind
 from hybridsnn.jit import clock
 from hybridsnn.model import Model
+from hybridsnn.options import Options, auto_unit, resolve
 from hybridsnn.progress import Progress
-from hybridsnn.registry import SETTINGS, Settings
+from hybridsnn.registry import SETTINGS
 from hybridsnn.threads import count_workers
 from hybridsnn.tree import Tree
-from hybridsnn.units import LIF, FirstSpike, Unit
+from hybridsnn.units import Unit
 
-S = TypeVar("S", bound=Settings)
 MOST_CLASSES = 1000
-
-
-@dataclass(frozen=True)
-class Options:
-    """The parameters of `HybridSNNClassifier`, checked."""
-
-    unit: Any
-    encoder: Any
-    input_kind: str
-    max_rounds: int | None
-    max_time: float | None
-    max_ops: float | None
-    topology: str
-    early_exit: bool
-    boosting: Any
-    pool_size: int | None
-    inherit_weights: bool
-    cache_size: float
-    augment: bool | str
-    validation_fraction: float | str
-    n_jobs: int | None
-    device: str
-    random_state: Any
-    verbose: int | str
-
-    def __post_init__(self) -> None:
-        for name, kind in ("unit", Unit), ("encoder", Encoder), ("boosting", Boosting):
-            resolve(name, getattr(self, name), kind)
-        check_choice("input_kind", self.input_kind, ("auto", *INPUT_KINDS))
-        check_number("max_rounds", self.max_rounds, whole=True, also=[None])
-        check_number("max_time", self.max_time, also=[None])
-        check_number("max_ops", self.max_ops, also=[None])
-        check_choice("topology", self.topology, ("tree", "flat"))
-        check_choice("early_exit", self.early_exit, (True, False))
-        check_number("pool_size", self.pool_size, whole=True, also=[None])
-        check_choice("inherit_weights", self.inherit_weights, (True, False))
-        check_number("cache_size", self.cache_size, also=[0])
-        check_choice("augment", self.augment, ("auto", True, False))
-        check_number("validation_fraction", self.validation_fraction, at_most=0.9, also=["auto", 0])
-        if self.n_jobs is not None and not (
-            isinstance(self.n_jobs, int | np.integer) and self.n_jobs
-        ):
-            raise InputError(
-                f"n_jobs must be None or a non-zero whole number; got {self.n_jobs!r}."
-            )
-        check_choice("device", self.device, DEVICES)
-        check_number("verbose", self.verbose, whole=True, also=["auto", 0, True])
-
-
-def resolve(name: str, value: Any, kind: type[S]) -> S | None:
-    """Return the settings for a registered name, a class or an instance; None for "auto"."""
-    named = {key: cls for key, cls in SETTINGS.items() if issubclass(cls, kind)}
-    if isinstance(value, str):
-        check_choice(name, value, ("auto", *named))
-        return None if value == "auto" else named[value]()
-    if isinstance(value, type) and issubclass(value, kind):
-        return value()
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be 'auto', a name or a {kind.__name__}; got {value!r}.")
-    return value
-
-
-def auto_unit(options: Options, X: Array, rows: I64, say: Callable[[str], None]) -> Unit:
-    """Return what `unit="auto"` means for these training rows."""
-    input_kind = choose_kind(X, options.input_kind)
-    if input_kind == "image" and options.encoder == "auto":
-        return choose_unit(X, rows, options.max_ops, options.max_time, say)
-    return LIF() if input_kind == "series" else FirstSpike()
 
 
 class Fitted(NamedTuple):
@@ -141,15 +72,8 @@ def fit_model(
     device = training_device(options.device, unit.runs_on_gpu)
     if unit.runs_on_gpu:
         say(f"device: {device}")
-    usual_encoder = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
-    encoder = resolve("encoder", options.encoder, Encoder) or usual_encoder()
-    assert isinstance(encoder, Encoder)
-    encoder = encoder.within(*(own and own / 2 for own in (options.max_time, options.max_ops)))
-
-    def fit_code(rows: I64) -> Code:
-        if encoder.learns and np.ptp(weights[rows]):
-            rows = np.repeat(rows, copies(weights[rows] / weights[rows].mean(), 0.5))
-        return encoder.fit(X, labels, rows, seed)
+    encoder = _encoder(options, unit, input_kind)
+    fit_code = partial(_fit_code, encoder, X, labels, weights, seed)
 
     def recode(rows: Rows) -> Rows:
         if not encoder.learns:
@@ -158,11 +82,7 @@ def fit_model(
         return replace(rows, code=own, prepared=own.prepare(X))
 
     code = fit_code(kept)
-    least_ops = code.worst_case.ops + 2 * LEAST_OPS
-    if (options.max_ops or math.inf) < least_ops:
-        raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
-    if options.augment and options.augment != "auto" and not code.augmentations():
-        raise InputError(f"augment is on, but {type(encoder).__name__} has none for this input.")
+    _check_code(code, encoder, options)
     prepared = code.prepare(X)
 
     def rows(indices: I64) -> Rows:
@@ -203,6 +123,28 @@ def fit_model(
     elif options.validation_fraction == "auto":
         model = cross_calibrated(model, X, job, boosting, recode)
     return Fitted(model, history, augmentation)
+
+
+def _encoder(options: Options, unit: Unit, input_kind: str) -> Encoder:
+    """Return the encoder, with half of each budget."""
+    usual = SETTINGS[unit.image_encoder if input_kind == "image" else input_kind]
+    encoder = resolve("encoder", options.encoder, Encoder) or usual()
+    assert isinstance(encoder, Encoder)
+    return encoder.within(*(own and own / 2 for own in (options.max_time, options.max_ops)))
+
+
+def _fit_code(encoder: Encoder, X: Array, labels: I64, weights: F64, seed: int, rows: I64) -> Code:
+    if encoder.learns and np.ptp(weights[rows]):
+        rows = np.repeat(rows, copies(weights[rows] / weights[rows].mean(), 0.5))
+    return encoder.fit(X, labels, rows, seed)
+
+
+def _check_code(code: Code, encoder: Encoder, options: Options) -> None:
+    least_ops = code.worst_case.ops + 2 * LEAST_OPS
+    if (options.max_ops or math.inf) < least_ops:
+        raise InputError(f"max_ops must be at least {least_ops:,} for this input.")
+    if options.augment and options.augment != "auto" and not code.augmentations():
+        raise InputError(f"augment is on, but {type(encoder).__name__} has none for this input.")
 
 
 def _unlabelled_rows(like: Rows, X: Array) -> Rows:

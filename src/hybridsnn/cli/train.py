@@ -18,9 +18,9 @@ from hybridsnn.errors import InputError
 from hybridsnn.estimators import CovDenseSNNClassifier, HybridSNNClassifier
 from hybridsnn.inputs import check_series, check_values, choose_kind
 from hybridsnn.modelfile import check_output
+from hybridsnn.options import Options, auto_unit, resolve
 from hybridsnn.progress import Progress
 from hybridsnn.recipes import recipe
-from hybridsnn.training import Options, auto_unit, resolve
 from hybridsnn.units import Unit
 
 _COSTED_ROWS = 10_000

@@ -34,7 +34,7 @@ def warn_if_at_chance(model: Model, X: Array, validation: Rows) -> None:
         warnings.warn(
             "The model learned nothing: on validation rows it does no better than the shares of "
             "the classes. The input may be silent (blank or constant), or unrelated to the labels.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

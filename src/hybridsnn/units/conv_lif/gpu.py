@@ -47,22 +47,17 @@ class Tiling(NamedTuple):
 def _fire(
     x, weights, scale, bias, out,
     n_cells, height, line, depth, padding, out_height, out_width, maps, leak, threshold,
-    ROWS: tl.constexpr, RUN: tl.constexpr, POOL: tl.constexpr,
-    INPUTS: tl.constexpr, STEPS: tl.constexpr,
+    ROWS: tl.constexpr, RUN: tl.constexpr, INPUTS: tl.constexpr, STEPS: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, GROUP: tl.constexpr,
 ):  # fmt: skip
     """Run M places by N maps through all steps. A row of the filter is one RUN of inputs."""
-    SQUARE: tl.constexpr = POOL * POOL
     PIECES: tl.constexpr = (RUN + K - 1) // K
     n_tiles, area = maps // N, out_height * out_width
     block, own = tl.program_id(0) // n_tiles, tl.program_id(0) % n_tiles * N + tl.arange(0, N)
-    # The places of one pooled cell are neighbours here, so that their spikes are summed at once.
-    place = block * M + tl.arange(0, M)
-    cell, corner = tl.minimum(place // SQUARE, n_cells - 1), place % SQUARE
-    top = cell // out_width % out_height * POOL + corner // POOL - padding
-    left = (cell % out_width * POOL + corner % POOL - padding) * depth
+    cells = block * M + tl.arange(0, M)
+    cell = tl.minimum(cells, n_cells - 1)
+    top, left = cell // out_width % out_height - padding, (cell % out_width - padding) * depth
     origin = ((cell // area) * INPUTS * height + top) * line + left
-    cells = block * (M // SQUARE) + tl.arange(0, M // SQUARE)
     target = ((cells // area) * STEPS * area + cells % area) * maps
 
     v = tl.zeros((M, N), tl.float32)
@@ -86,14 +81,12 @@ def _fire(
             for repeat in range(STEPS // INPUTS):
                 u = leak * v + currents
                 v, spikes = tl.where(u > threshold, 0.0, u), (u > threshold).to(tl.int8)
-                if POOL > 1:
-                    spikes = tl.sum(tl.reshape(spikes, (M // SQUARE, SQUARE, N)), 1).to(tl.int8)
                 to = out + (first + step + repeat) * area * maps + (target[:, None] + own[None, :])
                 tl.store(to, spikes, (cells < n_cells)[:, None])
 
 
 def tiling(g: Geometry, n_inputs: int) -> Tiling:
-    """Return the tiling for a layer whose input has `n_inputs` steps."""
+    """Return the tiling for a layer whose input has `n_inputs` steps: the best on an H100."""
     run, maps = g.columns * g.depth, min(g.maps & -g.maps, 128)
     inputs = max(32, min(run & -run, 128))
     if maps == 128:
@@ -127,7 +120,7 @@ def fire(layer: Synapses, x: Tensor, steps: int) -> Tensor:
         _fire[(triton.cdiv(n_cells, tile.places) * (maps // tile.maps),)](
             part, layer.weights, layer.scale, layer.bias, own,
             n_cells, g.height, g.width * g.depth, g.depth, g.padding, height, width, maps,
-            layer.leak, layer.threshold, g.rows, g.columns * g.depth, 1, x.shape[1], steps,
+            layer.leak, layer.threshold, g.rows, g.columns * g.depth, x.shape[1], steps,
             *tile[:4], num_warps=tile.warps, num_stages=tile.stages,
             enable_fp_fusion=False,  # One rounding fewer than the CPU makes could flip a spike.
         )  # fmt: skip
