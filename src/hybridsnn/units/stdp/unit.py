@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -35,6 +36,14 @@ def _most_weight(sample: U8) -> float:
     return float(_MEAN_WEIGHT * sample.shape[1] / max(_SPREAD * driven, 1))
 
 
+def _crowding(n_neurons: int) -> float:
+    """Return how many times more spikes a layer needs than one of 100 neurons.
+
+    Similar neurons fire together. Held to too few spikes, their thresholds rise into saturation.
+    """
+    return max(min(n_neurons / 100, math.sqrt(n_neurons) / 5), 1)
+
+
 @dataclass
 class STDP(Unit, name="stdp"):
     """Diehl and Cook's layer: Poisson input, lateral inhibition, and learning without labels.
@@ -64,7 +73,8 @@ class STDP(Unit, name="stdp"):
         Whether both kinds of step shrink towards the end, so that the last rows leave no mark.
     target_spikes : float or None
         In training, all thresholds also move together so that a showing brings about this many
-        spikes. Without that, as published, they only rise, and a long training silences the layer.
+        spikes from 100 neurons, and four times as many from 400. Without that, as published, they
+        only rise, and a long training silences the layer.
     duration : float
         Milliseconds for which a row is shown.
     rest : float
@@ -159,7 +169,7 @@ class STDP(Unit, name="stdp"):
             np.float32(self.learning_rate * most_weight),
             self.rule == "triplet",
             np.float32(self.threshold_step),
-            np.float32(self.target_spikes or 0),
+            np.float32((self.target_spikes or 0) * _crowding(n)),
             np.float32(_MEAN_WEIGHT * n_inputs),
             np.float32(most_weight),
             round(self.rest / STEP),
