@@ -82,7 +82,7 @@ def test_blank_and_constant_images_get_a_prediction(covdense, digits, name):
     probabilities = model.predict_proba(np.concatenate([even, digits.test.x[:1]]))
     assert_allclose(probabilities.sum(axis=1), 1)
     assert name == "covdense" or np.ptp(probabilities[0]) == 0
-    assert model.cost(even).neuron_updates <= 20 * 700 * 200 + 128
+    assert model.cost(even).neuron_updates <= 20 * 700 * 800 + 128
 
 
 def test_unlabelled_rows_train_the_stdp_layer_alone(digits):

@@ -67,10 +67,9 @@ def _one_node(unit: Unit, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def _published_stdp(rule: str, epochs: Any = "auto") -> STDP:
+def _published_stdp(rule: str, **others: Any) -> STDP:
     return STDP(
         rule=rule,
-        epochs=epochs,
         inhibition=17,
         learning_rate=1,
         max_weight=1,
@@ -80,6 +79,7 @@ def _published_stdp(rule: str, epochs: Any = "auto") -> STDP:
         input_rate=6500,
         equalise=False,
         readout="labels",
+        **others,
     )
 
 
@@ -94,7 +94,9 @@ RECIPES: dict[str, Callable[[], dict[str, Any]]] = {
     "m-hybrid": _m_hybrid,
     "c-hybrid": _c_hybrid,
     "covdense": _covdense,
-    "un-stdp": lambda: _one_node(_published_stdp("triplet", "long"), LevelEncoder()),
+    "un-stdp": lambda: _one_node(
+        _published_stdp("triplet", neurons=400, epochs="long"), LevelEncoder()
+    ),
     "csnn": lambda: _one_node(Tempotron(group=30), CSNNEncoder(epochs="auto")),
     "s1c1": lambda: _one_node(Tempotron(group=30), GaborEncoder()),
 }

@@ -97,15 +97,25 @@ def _sized(size: Size) -> str:
 
 def un_stdp(lab: Lab) -> Result:
     """Diehl and Cook's network on pixels, trained on clean digits."""
+    rows = [
+        row(
+            f"{_sized(size)}, tested on {label(test)}",
+            figure,
+            _runs(lab, "un-stdp", "basic", size)[test],
+        )
+        for size, published in _TABLE_1.items()
+        for test, figure in zip(SETS, published, strict=True)
+    ]
+    ours, size = CovDenseSNNClassifier(STDP(), encoder="level", augment=False), _SIZES[-1]
+    runs = repeat(lab, "pixels", ours, "basic", size)["basic"]
     return Result(
         [
+            *rows,
             row(
-                f"{_sized(size)}, tested on {label(test)}",
-                figure,
-                _runs(lab, "un-stdp", "basic", size)[test],
-            )
-            for size, published in _TABLE_1.items()
-            for test, figure in zip(SETS, published, strict=True)
+                f"{_sized(size)}, tested on basic, with `STDP()`'s defaults",
+                _TABLE_1[size][0],
+                runs,
+            ),
         ]
     )
 
