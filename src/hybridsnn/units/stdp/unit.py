@@ -23,6 +23,7 @@ _SHOWINGS_PER_NEURON = 50
 _LABELLING_ROWS_PER_NEURON = 50
 _ROWS_AT_ONCE = 128
 _SPREAD = 0.65  # of the inputs that a usual row drives: the fewest that can hold all the weight
+_CROWDED_THRESHOLDS = 20, 28  # mV
 _TRAINING_SHARE = 0.65  # of a limited time; labelling takes the rest
 
 
@@ -36,12 +37,14 @@ def _most_weight(sample: U8) -> float:
     return float(_MEAN_WEIGHT * sample.shape[1] / max(_SPREAD * driven, 1))
 
 
-def _crowding(n_neurons: int) -> float:
-    """Return how many times more spikes a layer needs than one of 100 neurons.
+def _crowding(thresholds: F32) -> float:
+    """Return how many times more spikes a layer should fire than one of 100 neurons.
 
-    Similar neurons fire together. Held to too few spikes, their thresholds rise into saturation.
+    Similar neurons fire together, and to hold them to few spikes their thresholds would rise into
+    saturation. Where thresholds stay low, the neurons differ, and more spikes would only be noise.
     """
-    return max(min(n_neurons / 100, math.sqrt(n_neurons) / 5), 1)
+    most = max(len(thresholds) / 100, 1)
+    return math.pow(most, np.interp(thresholds.mean(), _CROWDED_THRESHOLDS, (0, 1)))
 
 
 @dataclass
@@ -73,8 +76,8 @@ class STDP(Unit, name="stdp"):
         Whether both kinds of step shrink towards the end, so that the last rows leave no mark.
     target_spikes : float or None
         In training, all thresholds also move together so that a showing brings about this many
-        spikes from 100 neurons, and four times as many from 400. Without that, as published, they
-        only rise, and a long training silences the layer.
+        spikes from 100 neurons, and more from a larger layer whose neurons are alike. Without that,
+        as published, they only rise, and a long training silences the layer.
     duration : float
         Milliseconds for which a row is shown.
     rest : float
@@ -169,7 +172,7 @@ class STDP(Unit, name="stdp"):
             np.float32(self.learning_rate * most_weight),
             self.rule == "triplet",
             np.float32(self.threshold_step),
-            np.float32((self.target_spikes or 0) * _crowding(n)),
+            np.float32(self.target_spikes or 0),
             np.float32(_MEAN_WEIGHT * n_inputs),
             np.float32(most_weight),
             round(self.rest / STEP),
@@ -193,7 +196,11 @@ class STDP(Unit, name="stdp"):
                     levels[own] = source.read(rows[own] - first, rng).levels
             left = np.float32(min(1.5 * (1.02 - done), 1) if self.anneal else 1)
             # Weights settle first. A neuron whose threshold could not follow them would take over.
-            now = rule._replace(rate=left**2 * rule.rate, threshold_step=left * rule.threshold_step)
+            now = rule._replace(
+                rate=left**2 * rule.rate,
+                threshold_step=left * rule.threshold_step,
+                target_spikes=rule.target_spikes * np.float32(_crowding(circuit.thresholds[:n])),
+            )
             network.show(circuit, now, state, levels, rng.integers(2**62, size=len(rows)))
         return replace(network, weights=circuit.weights[:, :n], thresholds=circuit.thresholds[:n])
 
