@@ -309,8 +309,7 @@ class CovDenseSNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, H
 
     @property
     def _n_features_out(self) -> int:
-        responses = self.tree_.responses(self.model_.code.form.empty(self.model_.code.layout))
-        return sum(own.spikes.layout.n_channels for own in responses)
+        return sum(own.spikes.layout.n_channels for own in self.model_.dry_run())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -61,6 +61,14 @@ def check_series(X: Array) -> None:
         check_values(np.where(ended[:, np.newaxis], 0, X))
 
 
+def check_input(X: Array, input_kind: str) -> None:
+    """Refuse values that input of this kind may not hold."""
+    if input_kind == "series":
+        check_series(X)
+    else:
+        check_values(X)
+
+
 def choose_kind(X: Array, asked: str) -> str:
     """Return `asked`, or for "auto" the kind that the shape and type of X imply."""
     if X.size // max(len(X), 1) > MOST_VALUES_PER_ROW:

@@ -16,6 +16,7 @@ from hybridsnn.devices import gpu_pace, prediction_device
 from hybridsnn.encoders.base import Code
 from hybridsnn.threads import chunk_rows, for_each_chunk
 from hybridsnn.tree import EXIT, LEADER, Tree
+from hybridsnn.units.base import Response
 
 _BYTES_PER_NODE = 16  # parent, vote, scale and exit margin
 
@@ -41,10 +42,13 @@ class Model:
     validation_accuracy: float | None = None
     feature_names: tuple[str, ...] | None = None
 
+    def dry_run(self) -> list[Response]:
+        """Return each node's response to no rows, which has the shapes of any other."""
+        return self.tree.responses(self.code.form.empty(self.code.layout))
+
     def check_consistent(self) -> None:
         """Pass no rows through every node, which fails if any two parts do not fit together."""
-        responses = self.tree.responses(self.code.form.empty(self.code.layout))
-        for index, (scores, *_) in enumerate(responses):
+        for index, (scores, *_) in enumerate(self.dry_run()):
             if scores.shape[1] != len(self.classes):
                 raise ValueError(f"Node {index} gives scores of shape {scores.shape}.")
 

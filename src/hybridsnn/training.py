@@ -22,7 +22,7 @@ from hybridsnn.growth.plan import LEAST_OPS
 from hybridsnn.growth.sources import Rows
 from hybridsnn.growth.split import split_rows, validation_size
 from hybridsnn.growth.state import Boosting, Job, Round
-from hybridsnn.inputs import check_series, check_values, choose_kind
+from hybridsnn.inputs import check_input, choose_kind
 from hybridsnn.jit import clock
 from hybridsnn.model import Model
 from hybridsnn.options import Options, auto_unit, resolve
@@ -55,7 +55,7 @@ def fit_model(
     """Grow a model. Rows of weight 0 play no part, except that their classes are known."""
     deadline, say = clock() + (options.max_time or math.inf), Progress(options.verbose)
     input_kind = choose_kind(X, options.input_kind)
-    check_series(X) if input_kind == "series" else check_values(X)
+    check_input(X, input_kind)
     classes, labels = np.unique(y, return_inverse=True)
     used = np.flatnonzero(weights)
     _check_classes(classes, labels[used])

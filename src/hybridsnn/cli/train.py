@@ -16,7 +16,7 @@ from hybridsnn.datasets import load_data
 from hybridsnn.encoders import CNNEncoder, Encoder
 from hybridsnn.errors import InputError
 from hybridsnn.estimators import CovDenseSNNClassifier, HybridSNNClassifier
-from hybridsnn.inputs import check_series, check_values, choose_kind
+from hybridsnn.inputs import check_input, choose_kind
 from hybridsnn.modelfile import check_output
 from hybridsnn.options import Options, auto_unit, resolve
 from hybridsnn.progress import Progress
@@ -94,13 +94,13 @@ def _estimator(recipe_name: str | None, settings: dict[str, Any], x: Array) -> H
 
 
 def _check_test(test_x: Array, train_x: Array, input_kind: str) -> None:
-    is_series = choose_kind(train_x, input_kind) == "series"
-    compared = slice(1, -1 if is_series else None)
+    kind = choose_kind(train_x, input_kind)
+    compared = slice(1, -1 if kind == "series" else None)
     if test_x.shape[compared] != train_x.shape[compared]:
         raise InputError(
             f"Test rows have shape {test_x.shape[1:]}, but training rows have {train_x.shape[1:]}."
         )
     try:
-        check_series(test_x) if is_series else check_values(test_x)
+        check_input(test_x, kind)
     except InputError as error:
         raise InputError(f"In the test rows, {error}") from error

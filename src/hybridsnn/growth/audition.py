@@ -41,7 +41,7 @@ def choose_augmentation(job: Job, planner: Planner) -> Augmentation | None:
     rows, held = job.training.sample(n_rows, rng), job.validation.sample(2 * n_rows, rng)
 
     def judge(_: int, network: Network) -> float:
-        scores = Feed(held).evaluate(network, job.n_workers // planner.at_once).scores
+        scores = Feed(held).evaluate(network, task.n_jobs).scores
         return log_loss(fit_factors([scores], held) * scores, held)
 
     unit = job.unit.variants(rows.code.layout)[0]

@@ -54,7 +54,7 @@ def grow(
             for place, brief in enumerate(briefs)
         ]
         on_progress = partial(_say_done, say, number)
-        proposals = _try_pool(job, boosting, grown, briefs, tasks, on_progress)
+        proposals = _try_pool(job, boosting, grown, briefs, tasks, planner.at_once, on_progress)
         candidates = tuple(
             Candidate(brief.parent, brief.unit, proposal.objective, proposal.accuracy, proposal.ops)
             for brief, proposal in zip(briefs, proposals, strict=True)
@@ -96,6 +96,7 @@ def _try_pool(
     grown: Grown,
     briefs: Sequence[Brief],
     tasks: Sequence[Task],
+    at_once: int,
     on_progress: Callable[[float], None],
 ) -> list[Grown]:
     """Train the round's candidates, and return the tree that each would make."""
@@ -104,7 +105,7 @@ def _try_pool(
         return boosting.assess(job, grown, briefs[place].parent, network, tasks[place].n_jobs)
 
     entries = [(brief.unit, task) for brief, task in zip(briefs, tasks, strict=True)]
-    return train_pool(entries, assess, job.n_workers // tasks[0].n_jobs, on_progress)
+    return train_pool(entries, assess, at_once, on_progress)
 
 
 def _say_done(say: Callable[[str], None], number: int, share: float) -> None:
